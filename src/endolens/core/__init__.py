@@ -1,0 +1,1 @@
+"""The values that cross the layers, and the errors."""

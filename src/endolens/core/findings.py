@@ -1,0 +1,103 @@
+"""What a scan reports: the content of `findings.json`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from endolens.core.frames import Box, Size
+from endolens.core.predictions import Outline
+
+State = Literal["analysed", "not_assessable", "unreadable"]
+
+
+class Record(BaseModel):
+    """An immutable value that is stored as JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Neighbour(Record):
+    """A small picture of the field of view shortly before or after a finding's best frame."""
+
+    frame: int
+    picture: str
+
+
+class Finding(Record):
+    """One lesion. Coordinates are pixels of the upright source frame."""
+
+    id: str
+    label: str
+    score: float
+    first_frame: int
+    last_frame: int
+    best_frame: int
+    start_s: float | None
+    end_s: float | None
+    best_s: float | None
+    box_xyxy: Box
+    outline: Outline
+    name: str  # the best frame's file in a folder, or else empty
+    flagged: bool  # false for a frame that is listed only because of `--top`
+    size_hw: Size
+    field_xyxy: Box  # the part of the frame that the pictures show
+    picture: str  # like the other pictures, a path from the scan's folder
+    heat: str  # a grey picture of the evidence
+    neighbours: tuple[Neighbour, ...]
+
+
+class Gap(Record):
+    """A stretch of frames that was not assessable or not read."""
+
+    state: State
+    reason: str
+    first_frame: int
+    last_frame: int
+    start_s: float | None
+    end_s: float | None
+
+
+class Coverage(Record):
+    """How much of the input was read. The three states add up to `frames`."""
+
+    frames: int
+    analysed: int
+    not_assessable: int
+    unreadable: int
+    gaps: tuple[Gap, ...]
+
+
+class ModelSummary(Record):
+    """What a reader needs to know about the model behind a scan."""
+
+    name: str
+    fingerprint: str
+    task: Literal["segmentation", "classification"]
+    classes: tuple[str, ...]
+    threshold: float
+    precision: str
+    summary: str
+    limits: tuple[str, ...]
+
+
+class Source(Record):
+    """The input of a scan."""
+
+    name: str
+    path: str  # from the scan's folder, so that no home or patient folder is spelled out needlessly
+    kind: Literal["video", "sequence", "stills"]
+    fingerprint: str
+    duration_s: float | None
+    synthetic: bool = False
+
+
+class Report(Record):
+    """The content of `findings.json`."""
+
+    format: Literal[1] = 1
+    id: str  # the same for the same input, model and settings; a reader's decisions refer to it
+    status: Literal["complete", "incomplete"]
+    source: Source
+    model: ModelSummary
+    coverage: Coverage
+    findings: tuple[Finding, ...]

@@ -1,0 +1,1 @@
+"""Manifests, importers, audits and splits."""

@@ -1,0 +1,1 @@
+"""Pages and other formats for people and for other systems."""

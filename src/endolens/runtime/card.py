@@ -1,0 +1,117 @@
+"""The card of a model folder: all that is needed to run, audit or fine-tune the model."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from endolens.core.errors import ModelError
+from endolens.core.findings import Record
+from endolens.core.frames import NORMAL
+
+FORMAT = 1
+CARD = "card.json"
+GRAPH = "model.onnx"
+WEIGHTS = "weights.safetensors"
+SHIPPED = Path(__file__).parents[1] / "weights"
+
+Task = Literal["segmentation", "classification"]
+
+
+class Preprocessing(Record):
+    """The field of view is resized to a square of RGB bytes, which the graph normalises."""
+
+    size: int
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+
+
+class Calibration(Record):
+    """Logits become probabilities after `logit / temperature + bias`."""
+
+    temperature: float = 1.0
+    bias: float = 0.0
+
+
+class OperatingPoint(Record):
+    """What a threshold gave on the validation rows."""
+
+    threshold: float
+    sensitivity: float
+    specificity: float | None
+
+
+class Parity(Record):
+    """How the exported graph, at one precision, agreed with PyTorch on validation frames."""
+
+    frames: int
+    same_decision: float
+    score_difference: float  # the largest over frames
+    dice_difference: float | None
+    passed: bool
+
+
+class DataSource(Record):
+    """One source of training or validation frames."""
+
+    name: str
+    train_images: int
+    val_images: int
+    fingerprint: str
+    credit: str = ""
+    terms: str = ""
+
+
+class Card(Record):
+    format: int = FORMAT
+    name: str
+    task: Task
+    summary: str = ""
+    limits: tuple[str, ...] = ()
+    classes: tuple[str, ...]  # `normal` comes first, if the model knows it
+    parameters: int = 0
+    preprocessing: Preprocessing
+    calibration: Calibration = Calibration()
+    threshold: float = 0.5  # a frame is flagged when its score reaches this
+    mask_threshold: float = 0.5  # a segmenter's outline runs where its map has this value
+    operating_points: tuple[OperatingPoint, ...] = ()
+    precisions: dict[str, Parity] = {}  # noqa: RUF012 (pydantic copies defaults)
+    recipe: dict[str, Any] = {}  # noqa: RUF012
+    initialised_from: str = ""
+    data: tuple[DataSource, ...] = ()  # a fine-tuned model keeps its parent's sources too
+    leak_override: str | None = None  # why training ran although its splits leak
+    scores: dict[str, Any] = {}  # noqa: RUF012
+    fingerprint: str = ""  # of the weights
+
+    @property
+    def knows_normal(self) -> bool:
+        return NORMAL in self.classes
+
+
+def shipped_names() -> list[str]:
+    return sorted(card.parent.name for card in SHIPPED.glob(f"*/{CARD}"))
+
+
+def find_model(model: str | Path) -> Path:
+    """The folder of a shipped name, of a model folder, or of a training run's model."""
+    if isinstance(model, str) and model in shipped_names():
+        return SHIPPED / model
+    for folder in (Path(model), Path(model) / "model"):
+        if (folder / CARD).is_file():
+            return folder
+    raise ModelError(
+        f"{model} is not a model. Give a folder that holds {CARD}, "
+        f"or one of: {', '.join(shipped_names())}."
+    )
+
+
+def read_card(folder: Path) -> Card:
+    path = folder / CARD
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise ModelError(f"{path} was written by a later endolens. Upgrade to open it.")
+        return Card.model_validate(content)
+    except (ValueError, ValidationError, KeyError, TypeError) as error:
+        raise ModelError(f"{path} is damaged. Copy the model folder again.") from error

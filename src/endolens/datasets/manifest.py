@@ -1,0 +1,82 @@
+"""The manifest: a table with a row for each image. A table of labels is read the same way."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from endolens.core.errors import DatasetError
+from endolens.core.frames import Box
+from endolens.core.tables import write_csv
+from endolens.datasets.dataset import Dataset
+from endolens.datasets.drawings import Drawing
+from endolens.datasets.samples import Sample, Split, clean_label
+from endolens.datasets.sheets import column_key, read_sheet
+from endolens.media.images import write_image
+
+SPLIT_NAMES: dict[str, Split] = {"train": "train", "val": "val", "test": "test"}
+
+
+def read_manifest(path: Path) -> Dataset:
+    sheet = read_sheet(path, {"image"})
+    if sheet is None:
+        raise DatasetError(f"{path} has no 'image' column.")
+    header, rows = sheet
+    dataset = Dataset(forms={path: "manifest"})
+    for _, cells in rows:
+        row = dict(zip(map(column_key, header), cells, strict=False))
+        mask = row.pop("mask", "")
+        boxes: tuple[Box, ...] = tuple(map(tuple, json.loads(row.pop("boxes", "") or "[]")))
+        dataset.samples.append(
+            Sample(
+                path.parent / row.pop("image"),
+                path.parent / mask if mask else None,
+                clean_label(row.pop("label", "")),
+                boxes,
+                row.pop("group", "") or None,
+                row.pop("source", "") or path.stem,
+                SPLIT_NAMES.get(row.pop("split", "")),
+                row,
+            )
+        )
+    return dataset
+
+
+def write_manifest(path: Path, samples: Sequence[Sample]) -> None:
+    """Write a manifest with paths relative to it. Drawn masks become PNG files beside it."""
+    folder = path.parent.resolve()
+    extras = list(dict.fromkeys(name for sample in samples for name in sample.extra))
+    rows = [
+        (
+            _relative(sample.image, folder),
+            _relative(_mask_file(sample, folder), folder),
+            sample.label,
+            json.dumps(sample.boxes, separators=(",", ":")) if sample.boxes else None,
+            sample.group,
+            sample.source,
+            sample.split,
+            *map(sample.extra.get, extras),
+        )
+        for sample in samples
+    ]
+    write_csv(path, ["image", "mask", "label", "boxes", "group", "source", "split", *extras], rows)
+
+
+def _mask_file(sample: Sample, folder: Path) -> Path | None:
+    if not isinstance(sample.mask, Drawing):
+        return sample.mask
+    # Named by content, so that folds share one file and no other manifest's mask is replaced.
+    path = folder / "drawn-masks" / f"{sample.image.stem}-{sample.mask.digest[:12]}.png"
+    if not path.exists():
+        write_image(path, sample.mask.render().astype(np.uint8) * np.uint8(255))
+    return path
+
+
+def _relative(path: Path | None, folder: Path) -> str | None:
+    if path is None:
+        return None
+    if path.absolute().drive != folder.drive:
+        return path.absolute().as_posix()
+    return Path(os.path.relpath(path, folder)).as_posix()

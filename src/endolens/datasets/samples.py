@@ -1,0 +1,87 @@
+"""One annotated image, and reading its pixels."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from endolens.core.errors import DatasetError
+from endolens.core.frames import NORMAL, Box, Mask, Pixels, Size
+from endolens.datasets.drawings import Drawing
+from endolens.media.images import read_image
+from endolens.media.masks import read_mask
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One row of a manifest."""
+
+    image: Path
+    mask: Path | Drawing | None = None
+    label: str | None = None
+    boxes: tuple[Box, ...] = ()
+    group: str | None = None  # the patient or video
+    source: str = ""
+    split: Split | None = None
+    extra: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+def clean_label(text: str) -> str | None:
+    """A class name in lower case with single spaces, so that `Polyp ` is `polyp`."""
+    return " ".join(text.lower().split()) or None
+
+
+def load_image(sample: Sample) -> Pixels:
+    return read_image(sample.image)
+
+
+def stored_mask(sample: Sample) -> Mask | None:
+    """The mask as it was saved or drawn, whatever the label and the image's size."""
+    if isinstance(sample.mask, Drawing):
+        return sample.mask.render()
+    return None if sample.mask is None else read_mask(sample.mask)
+
+
+def load_mask(sample: Sample, size_hw: Size) -> Mask | None:
+    """The lesion's pixels in an image of this size: none for `normal`, `None` if not outlined."""
+    if sample.label == NORMAL:
+        return np.zeros(size_hw, bool)
+    mask = stored_mask(sample)
+    return None if mask is None else fit_mask(sample, mask, size_hw)
+
+
+def fit_mask(sample: Sample, mask: Mask, size_hw: Size) -> Mask:
+    """Scale a mask to its image. One of other proportions is refused: it may be a crop."""
+    height, width = size_hw
+    if mask.shape == (height, width):
+        return mask
+    if abs(mask.shape[1] * height / (mask.shape[0] * width) - 1) > 0.02:
+        raise DatasetError(
+            f"{sample.image} is {width} x {height} but its mask is "
+            f"{mask.shape[1]} x {mask.shape[0]}. Export the mask at the image's size."
+        )
+    scaled = cv2.resize(mask.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    return scaled.astype(bool)
+
+
+def fingerprint(samples: Iterable[Sample]) -> str:
+    """A digest of the files' content and the annotations, whatever their order or place on disk."""
+    return hashlib.sha256(b"".join(sorted(map(_digest, samples)))).hexdigest()
+
+
+def _digest(sample: Sample) -> bytes:
+    mask = file_digest(sample.mask) if isinstance(sample.mask, Path) else sample.mask
+    facts = (file_digest(sample.image), mask, sample.label, sample.boxes, sample.split)
+    return hashlib.sha256(repr(facts).encode()).digest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

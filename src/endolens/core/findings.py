@@ -81,10 +81,9 @@ class ModelSummary(Record):
 
 
 class Source(Record):
-    """The input of a scan."""
+    """The input of a scan. Its path is left out, since folders are often named after patients."""
 
     name: str
-    path: str  # from the scan's folder, so that no home or patient folder is spelled out needlessly
     kind: Literal["video", "sequence", "stills"]
     fingerprint: str
     duration_s: float | None
@@ -101,3 +100,5 @@ class Report(Record):
     model: ModelSummary
     coverage: Coverage
     findings: tuple[Finding, ...]
+    omitted: int = 0  # flagged findings that `--top` left out
+    finished: bool = True  # false while the scan runs, and after it was stopped or failed

@@ -38,6 +38,17 @@ def clean_label(text: str) -> str | None:
     return " ".join(text.lower().split()) or None
 
 
+def group_key(sample: Sample) -> str | None:
+    """The patient's identity: the same name is the same patient, in any source or manifest.
+
+    Case and leading zeros do not count, since spreadsheets change them.
+    """
+    if sample.group is None:
+        return None
+    name = sample.group.casefold()
+    return name.lstrip("0") or "0" if name.isdecimal() else name
+
+
 def load_image(sample: Sample) -> Pixels:
     return read_image(sample.image)
 

@@ -1,0 +1,110 @@
+"""Telling a copy of a picture from a picture that only looks similar.
+
+Frames from one endoscope share their border, side panel and colour, which is all that a perceptual
+hash sees. Here the fine detail must agree in every part of the picture.
+"""
+
+import zlib
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from endolens.core.frames import Map, Pixels, Size
+
+_SIDE = 64
+_TILES = 8
+_DARK = 20  # grey levels under this are border, not tissue
+_NOISE = 4.0  # the squared grey levels that recompression may add to a thumbnail
+_MISMATCH = 0.2  # 0 for a copy, 1 for unrelated detail; a video's next frame is mostly over 0.3
+_NEARBY = np.ones((5, 5), np.uint8)
+_TINY = 48  # a picture with a shorter side has no fine detail
+
+TURNS = [(swap, down, across) for swap in (0, 1) for down in (1, -1) for across in (1, -1)]
+"""The eight flips and quarter turns: whether to transpose, then the direction of each axis."""
+
+
+@dataclass(frozen=True, slots=True)
+class Thumbnail:
+    """All that is kept of a picture, in 5 kB."""
+
+    size_hw: Size
+    grey: NDArray[np.uint8]
+    colour: Pixels
+
+    @property
+    def key(self) -> tuple[Size, int, int]:
+        """Equal for identical pictures."""
+        return self.size_hw, zlib.crc32(self.grey.data), zlib.crc32(self.colour.data)
+
+    @property
+    def blank(self) -> bool:
+        """One flat colour, which two patients can share without either being a copy."""
+        darkest, brightest, _, _ = cv2.minMaxLoc(self.grey)
+        return brightest - darkest < 4
+
+
+def thumbnail(rgb: Pixels) -> Thumbnail:
+    # Halving has a fast path, and is several times quicker than one area resize.
+    side = _SIDE * (4 if max(rgb.shape) > 4 * _SIDE else 2)
+    small = cv2.resize(rgb, (side, side), interpolation=cv2.INTER_LINEAR)
+    while len(small) > _SIDE:
+        small = _halve(small)
+    grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
+    return Thumbnail(rgb.shape[:2], np.asarray(grey, np.uint8), _halve(_halve(small)))
+
+
+def _halve(picture: cv2.typing.MatLike) -> Pixels:
+    half = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.asarray(half, np.uint8)
+
+
+def spectra(thumbnails: list[Thumbnail]) -> Map:
+    """Unit 8 x 8 cosine transforms of the detail. A flip changes only their signs."""
+    waves = np.cos(np.outer(np.arange(2, 10), np.arange(32) + 0.5) * np.pi / 32).astype(np.float32)
+    result = np.empty((len(thumbnails), 8, 8), np.float32)
+    for row, thumb in zip(result, thumbnails, strict=True):
+        detail = _detail(_halve(thumb.grey))
+        # Limited, so that the border's edge counts no more than a fold of mucosa.
+        row[:] = waves @ (detail / (np.abs(detail) + 8)) @ waves.T
+    result /= np.linalg.norm(result, axis=(1, 2), keepdims=True) + 1e-6
+    return result
+
+
+def _detail(grey: NDArray[np.uint8]) -> Map:
+    values = grey.astype(np.float32)
+    return np.asarray(values - cv2.blur(values, (5, 5)), np.float32)
+
+
+def _tiles(values: Map) -> Map:
+    means = cv2.resize(values, (_TILES, _TILES), interpolation=cv2.INTER_AREA)
+    return np.asarray(means, np.float32)
+
+
+def _turned(picture: NDArray[np.uint8], turn: int) -> NDArray[np.uint8]:
+    swap, down, across = TURNS[turn]
+    return np.ascontiguousarray((picture.swapaxes(0, 1) if swap else picture)[::down, ::across])
+
+
+def is_copy(a: Thumbnail, b: Thumbnail, turn: int) -> bool:
+    """Whether `b`, after the turn, is `a` up to resizing and recompression."""
+    tint = cv2.absdiff(a.colour, _turned(b.colour, turn)).max()
+    if tint > 40:
+        return False
+    grey = _turned(b.grey, turn)
+    if min(a.size_hw + b.size_hw) < _TINY:
+        return bool(tint <= 4 and cv2.absdiff(a.grey, grey).max() <= 8)
+
+    first, second = _detail(a.grey), _detail(grey)
+    energy = _tiles(first * first + second * second)
+    mismatch = _tiles((first - second) ** 2) / (energy + _NOISE)
+    tissue = _tiles((cv2.erode(grey, _NEARBY) < _DARK).astype(np.float32)) == 0
+    evidence = mismatch[tissue & (energy > 2 * _NOISE)]
+    if len(evidence) and evidence.mean() > _MISMATCH:
+        return False
+    if len(evidence) >= 12:
+        return True
+    # Little detail, which may be only a caption: the shading must be distinctive, and the same.
+    shading = cv2.resize(grey, (_TILES, _TILES), interpolation=cv2.INTER_AREA)[tissue]
+    return bool(len(shading) and np.ptp(shading) >= 24 and tint <= 10)

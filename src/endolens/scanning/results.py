@@ -9,11 +9,14 @@ from typing import Literal, NamedTuple, cast
 
 from endolens.core.errors import InputError
 from endolens.core.findings import Coverage, Finding, Record, Report, State
+from endolens.core.frames import Box
+from endolens.core.predictions import Outline
 from endolens.core.tables import unguard
 
 FORMAT = 1
 FINDINGS = "findings.json"
 FRAMES = "frames.csv"
+SIGHTINGS = "sightings.jsonl"
 REVIEW = "review.html"
 INDEX = "index.html"
 PRIVATE = ".endolens"
@@ -39,6 +42,16 @@ class FrameRow(NamedTuple):
     flagged: bool
     colour: str  # the mean of the field of view as "#rrggbb"; empty for an unreadable frame
     reason: str = ""  # why the frame is not assessable or unreadable
+
+
+class Sighting(Record):
+    """One line of `sightings.jsonl`: where a finding is in one of its frames."""
+
+    frame: int
+    finding: str
+    score: float
+    box_xyxy: Box
+    outline: Outline
 
 
 @dataclass(frozen=True)
@@ -112,3 +125,13 @@ def stream_frames(folder: Path) -> Iterator[FrameRow]:
                 )
         except (ValueError, csv.Error) as error:
             raise InputError(f"{path} was changed or damaged. Scan the input again.") from error
+
+
+def read_sightings(folder: Path) -> Iterator[Sighting]:
+    """Every detection that belongs to a finding, in the order of the frames."""
+    path = folder / SIGHTINGS
+    with path.open("rb") as file:
+        try:
+            yield from map(Sighting.model_validate_json, file)
+        except ValueError as error:
+            raise InputError(f"{path} is damaged. Scan the input again.") from error

@@ -1,7 +1,11 @@
 """What a model says about one frame."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+import cv2
+import numpy as np
 
 from endolens.core.frames import Box, Map, Mask, Pixels, Size
 
@@ -29,6 +33,7 @@ class Prediction:
     best: Detection  # the most suspicious place, whether or not it reaches the threshold
     view: Pixels  # the field of view as the network saw it
     logits: Map  # the evidence over the field of view, at the network's resolution
+    level: float | None  # the logit along the outlines, or None for a classifier
     field_xyxy: Box
     size_hw: Size
 
@@ -38,12 +43,40 @@ class Prediction:
 
     def mask(self) -> Mask:
         """The detections' pixels at the source's size: empty unless the frame is flagged."""
-        raise NotImplementedError
+        canvas = np.zeros(self.size_hw, np.uint8)
+        if self.level is None or not self.detections:
+            for detection in self.detections:
+                canvas[_window(detection.box_xyxy)] = 1
+            return canvas.view(bool)
+        # The outlines are coarse. They choose the regions, and the map gives the exact edge.
+        slack = 4 * math.ceil(max(self.size_hw) / len(self.view))
+        for detection in self.detections:
+            outline = [np.array(detection.outline, np.int32)]
+            cv2.fillPoly(canvas, outline, (1,))
+            cv2.polylines(canvas, outline, True, (1,), slack)
+        mask = np.zeros(self.size_hw, bool)
+        field = _window(self.field_xyxy)
+        above = enlarge(self.logits, mask[field].shape) > self.level
+        mask[field] = above & canvas[field].view(bool)
+        return mask
 
     def heat(self, size_hw: Size) -> Map:
         """The evidence over the field of view, from 0 to 1, at the given size."""
-        raise NotImplementedError
+        heat: Map = 0.5 + 0.5 * np.tanh(0.5 * enlarge(self.logits, size_hw))
+        return heat
 
     def probabilities(self) -> Map:
         """`heat` in its place in the source frame, with 0 outside the field of view."""
-        raise NotImplementedError
+        canvas = np.zeros(self.size_hw, np.float32)
+        field = canvas[_window(self.field_xyxy)]
+        field[:] = self.heat(field.shape)
+        return canvas
+
+
+def enlarge(logits: Map, size_hw: Size) -> Map:
+    """A network's map at another size, interpolated as it is in training."""
+    return np.asarray(cv2.resize(logits, size_hw[::-1], interpolation=cv2.INTER_LINEAR))
+
+
+def _window(box: Box) -> tuple[slice, slice]:
+    return slice(box[1], box[3]), slice(box[0], box[2])

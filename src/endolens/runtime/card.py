@@ -1,12 +1,14 @@
 """The card of a model folder: all that is needed to run, audit or fine-tune the model."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from endolens.core.errors import ModelError
+from endolens.core.files import write_text
 from endolens.core.findings import Record
 from endolens.core.frames import NORMAL
 
@@ -32,6 +34,9 @@ class Calibration(Record):
 
     temperature: float = 1.0
     bias: float = 0.0
+
+    def probability(self, logit: float) -> float:
+        return 0.5 + 0.5 * math.tanh(0.5 * (logit / self.temperature + self.bias))
 
 
 class OperatingPoint(Record):
@@ -76,12 +81,12 @@ class Card(Record):
     threshold: float = 0.5  # a frame is flagged when its score reaches this
     mask_threshold: float = 0.5  # a segmenter's outline runs where its map has this value
     operating_points: tuple[OperatingPoint, ...] = ()
-    precisions: dict[str, Parity] = {}  # noqa: RUF012 (pydantic copies defaults)
-    recipe: dict[str, Any] = {}  # noqa: RUF012
+    precisions: dict[str, Parity] = {}
+    recipe: dict[str, Any] = {}
     initialised_from: str = ""
     data: tuple[DataSource, ...] = ()  # a fine-tuned model keeps its parent's sources too
     leak_override: str | None = None  # why training ran although its splits leak
-    scores: dict[str, Any] = {}  # noqa: RUF012
+    scores: dict[str, Any] = {}
     fingerprint: str = ""  # of the weights
 
     @property
@@ -115,3 +120,7 @@ def read_card(folder: Path) -> Card:
         return Card.model_validate(content)
     except (ValueError, ValidationError, KeyError, TypeError) as error:
         raise ModelError(f"{path} is damaged. Copy the model folder again.") from error
+
+
+def write_card(folder: Path, card: Card) -> None:
+    write_text(folder / CARD, card.model_dump_json(indent=1) + "\n")

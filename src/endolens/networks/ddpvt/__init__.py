@@ -1,0 +1,1 @@
+"""DDPVT-Net (Yao et al., 2025), for polyp segmentation."""

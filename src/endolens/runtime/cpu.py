@@ -1,0 +1,93 @@
+"""Running a model's graph on the CPU, with OpenVINO."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import openvino
+
+from endolens.core.errors import ModelError
+from endolens.core.frames import Pixels
+from endolens.runtime.card import GRAPH
+from endolens.runtime.decode import Outputs
+
+
+@cache
+def _core() -> Any:
+    return openvino.Core()
+
+
+def supported_precisions() -> tuple[str, ...]:
+    """What this CPU computes natively, fastest first."""
+    native = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return ("bf16", "f32") if "BF16" in native else ("f32",)
+
+
+class CpuBackend:
+    def __init__(self, folder: Path, precision: str, threads: int | None) -> None:
+        try:
+            self._graph = _core().read_model(folder / GRAPH)
+        except RuntimeError as error:
+            raise ModelError(
+                f"{folder / GRAPH} or its weights are missing or damaged. "
+                "Copy the model folder again."
+            ) from error
+        self._precision = precision
+        self._threads = threads or 0
+        self._names = [output.any_name for output in self._graph.outputs]
+
+    def run(self, view: Pixels) -> Outputs:
+        """One frame, as soon as possible. Several threads may call this at once."""
+        request = self._for_latency.create_infer_request()
+        request.infer(view[None])
+        return self._collect(request)
+
+    def run_many(self, views: Iterable[Pixels]) -> Iterator[Outputs]:
+        """Many frames, in order. The cores work on earlier frames while `views` makes the next."""
+        compiled = self._for_throughput
+        # With spare requests, no core waits while the caller decodes a slow frame.
+        depth = 3 * compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        running: deque[Any] = deque()
+        try:
+            for view in views:
+                if len(running) < depth:
+                    request = compiled.create_infer_request()
+                else:
+                    request = running.popleft()
+                    yield self._collect(request)
+                request.get_input_tensor().data[0] = view
+                request.start_async()
+                running.append(request)
+            while running:
+                yield self._collect(running.popleft())
+        finally:
+            for request in running:
+                request.wait()
+
+    def _collect(self, request: Any) -> Outputs:
+        request.wait()
+        return {name: request.get_tensor(name).data[0].copy() for name in self._names}
+
+    @cached_property
+    def _for_latency(self) -> Any:
+        return self._compile("LATENCY")
+
+    @cached_property
+    def _for_throughput(self) -> Any:
+        return self._compile("THROUGHPUT")
+
+    def _compile(self, goal: str) -> Any:
+        settings = {
+            "PERFORMANCE_HINT": goal,
+            "INFERENCE_PRECISION_HINT": self._precision,
+            "INFERENCE_NUM_THREADS": self._threads,
+            "ENABLE_CPU_PINNING": False,  # the decoder's threads share these cores
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # or some layers would run in int8, unchecked
+        }
+        compiled = _core().compile_model(self._graph, "CPU", settings)
+        chosen = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        if chosen != self._precision:
+            raise ModelError(f"OpenVINO chose {chosen} where {self._precision} was asked for.")
+        return compiled

@@ -1,5 +1,6 @@
 """`endolens compare`."""
 
+import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,6 +27,7 @@ def compare(
     from endolens.reports.metric_tables import comparison_table
 
     table = comparison_table(comparison)
-    print_table(table.header, table.text_rows, table.title)
+    for piece in table.pieces(shutil.get_terminal_size().columns, keys=3):
+        print_table(piece.header, piece.text_rows, piece.title)
     for note in table.notes:
         typer.echo(note)

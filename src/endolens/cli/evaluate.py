@@ -1,5 +1,6 @@
 """`endolens evaluate`."""
 
+import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -68,7 +69,8 @@ def evaluate(
     tables = evaluation_tables(metrics)
     for name, table in tables.items():
         if name not in ("by_class", "confusion") or len(metrics.classes) <= 6:
-            print_table(table.header, table.text_rows, table.title)
+            for piece in table.pieces(shutil.get_terminal_size().columns):
+                print_table(piece.header, piece.text_rows, piece.title)
     for note in (*tables["overall"].notes, *metrics.notes, f"Report: {out / REPORT}"):
         typer.echo(note)
     if metrics.status == "incomplete":

@@ -136,7 +136,7 @@ def conclude(metric: Metric, values: Floats, patient: Indices, rows: Indices) ->
     if worth := _worth(sizes):
         low, high = _percentiles(values, worth)
         if metric.share:
-            least, most = _binomial(value, n, patients)
+            least, most = _binomial(values, n, patients, worth)
             low, high = min(low, least), max(high, most)
         if metric.rate:  # at least Poisson's upper bound, which is above 0 even with no event
             high = max(high, float(special.gammaincinv(value * amount + 1, 1 - TAIL) / amount))
@@ -174,13 +174,17 @@ def _percentiles(values: Floats, patients: float) -> tuple[float, float]:
     return float(min(low, values[0])), float(max(high, values[0]))
 
 
-def _binomial(share: float, n: int, patients: int) -> tuple[float, float]:
+def _binomial(values: Floats, n: int, patients: int, worth: float) -> tuple[float, float]:
     """The least width for a share, since resampling cannot show errors that it never saw."""
+    share = float(values[0])
     if math.isclose(share, round(share)):  # none or all: the exact interval, over patients
         bound = TAIL ** (1 / patients)
         return (bound, 1.0) if share else (0.0, 1 - bound)
-    low, high = special.betaincinv(share * n + 0.5, (1 - share) * n + 0.5, [TAIL, 1 - TAIL])
-    return float(low), float(high)  # Jeffreys' interval
+    # Wilson's interval, for as many independent trials as would vary like the resamples.
+    variance = values[np.isfinite(values)].var() * worth / (worth - 1)
+    spread = special.stdtrit(worth - 1, TAIL) ** 2 * max(1 / n, variance / (share * (1 - share)))
+    half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    return (share + spread / 2 - half) / (1 + spread), (share + spread / 2 + half) / (1 + spread)
 
 
 def mean_over(metrics: Mapping[str, Metric], patient: Indices, strata: Sequence[Mask]) -> Estimates:

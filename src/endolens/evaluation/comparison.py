@@ -71,7 +71,7 @@ def compare_evaluations(
         differences=tuple(row.model_copy(update={"p_holm": p}) for row, p in corrected),
         leak_overrides={s.name: s.metrics.leak_override for s in sides if s.metrics.leak_override},
         notes=tuple(
-            f"Missing predictions of {side.name}, each scored as wrong: {len(side.metrics.missing):,}."
+            f"Missing from {side.name}, and scored as wrong: {len(side.metrics.missing):,}."
             for side in sides
             if side.metrics.missing
         ),

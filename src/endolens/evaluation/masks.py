@@ -16,7 +16,7 @@ SMALL = 0.02
 """A small lesion covers less than this share of the frame."""
 LARGE = 0.10
 FOUND_IOU = 0.25
-_SPECK = 25  # pixels: a stray dot beside an annotation is no lesion of its own
+_SPECK = 0.0003  # of the frame: a stray dot beside an annotation is no lesion of its own
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -25,7 +25,7 @@ def mask_scores(predicted: Mask, truth: Mask) -> Row:
     """The scores of an image whose truth is not empty."""
     counts = overlap(predicted, truth)
     near = around((predicted | truth).view(np.uint8), 0)
-    areas, found = _lesions_found(predicted[near], truth[near])
+    areas, found = _lesions_found(predicted[near], truth[near], _SPECK * truth.size)
     small = areas < SMALL * truth.size
     return {
         "lesion_share": (counts.hit + counts.missed) / truth.size,
@@ -59,14 +59,14 @@ def _outline(mask: Mask) -> NDArray[np.int32]:
     return np.array([] if points is None else points, np.int32).reshape(-1, 2)
 
 
-def _lesions_found(predicted: Mask, truth: Mask) -> tuple[NDArray[np.intp], Mask]:
+def _lesions_found(predicted: Mask, truth: Mask, speck: float) -> tuple[NDArray[np.intp], Mask]:
     """The area of each separate lesion, and whether the regions that touch it fit it."""
     lesions = cv2.connectedComponents(truth.view(np.uint8))[1][truth]
     count, regions = cv2.connectedComponents(predicted.view(np.uint8))
     # A region is charged only for the healthy pixels that it takes, not for another lesion's.
     spill = np.bincount(regions[predicted & ~truth], minlength=count)
     areas, over = np.bincount(lesions), regions[truth]
-    real = np.flatnonzero(areas >= min(_SPECK, areas.max()))
+    real = np.flatnonzero(areas >= min(speck, areas.max()))
     found = np.zeros(len(real), bool)
     for index, lesion in enumerate(real):
         covered = np.bincount(over[lesions == lesion], minlength=count)[1:]

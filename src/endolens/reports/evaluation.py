@@ -26,6 +26,7 @@ from endolens.reports.metric_tables import (
 )
 from endolens.reports.pages import write_page
 from endolens.reports.tables import cell_text, leak_notes, write_tables
+from endolens.scanning.pictures import hide_corners
 
 REPORT = "report.html"
 _PLOTS = ("roc.svg", "reliability.svg", "confusion.svg")
@@ -119,7 +120,7 @@ def _picture(case: Case) -> str | None:
     left, top, right, bottom = find_field(rgb)
     scale = _PICTURE_SIDE / max(right - left, bottom - top)
     small = max(1, round((bottom - top) * scale)), max(1, round((right - left) * scale))
-    view = resize(rgb[top:bottom, left:right], small)
+    view = hide_corners(resize(rgb[top:bottom, left:right], small))
     for shapes, colour in ((true, _TRUE), (predicted, _PREDICTED)):
         lines = [
             np.round((shape - np.array([left, top])) * scale).astype(np.int32) for shape in shapes

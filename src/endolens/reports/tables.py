@@ -1,7 +1,7 @@
 """Tables of results, as text, Markdown, LaTeX and CSV. In each, a user's text stays text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +44,20 @@ class Table:
             any(isinstance(row[column], int | float | Estimate) for row in self.rows)
             for column in range(len(self.header))
         ]
+
+    def pieces(self, width: int, keys: int = 1) -> Iterator["Table"]:
+        """The table cut into pieces that fit a terminal. Each repeats the first `keys` columns."""
+        sizes = [
+            max(map(len, cells)) + 3 for cells in zip(self.header, *self.text_rows, strict=True)
+        ]
+        groups = [list(range(keys))]
+        for column in range(keys, len(sizes)):
+            if len(groups[-1]) > keys and sum(sizes[i] for i in (*groups[-1], column)) >= width:
+                groups.append(list(range(keys)))
+            groups[-1].append(column)
+        for group in groups:
+            header, *rows = ([row[i] for i in group] for row in (self.header, *self.rows))
+            yield Table(self.title if group is groups[0] else "", list(map(str, header)), rows)
 
 
 def leak_notes(leak_override: str | None, model: str = "The model") -> tuple[str, ...]:

@@ -4,11 +4,35 @@ import torch
 from torch import Tensor, nn
 
 
-def conv_bn(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    """A size-preserving convolution and batch norm, with no activation."""
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False), nn.BatchNorm2d(outputs)
-    )
+def conv(
+    inputs: int,
+    outputs: int,
+    kernel: int | tuple[int, int] = 3,
+    *,
+    stride: int = 1,
+    dilation: int = 1,
+    bias: bool = True,
+) -> nn.Conv2d:
+    """A convolution that keeps the size, apart from its stride."""
+    rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
+    padding = (rows // 2 * dilation, columns // 2 * dilation)
+    return nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=bias)
+
+
+def conv_bn(
+    inputs: int,
+    outputs: int,
+    kernel: int | tuple[int, int] = 3,
+    *,
+    stride: int = 1,
+    dilation: int = 1,
+    bias: bool = False,
+    relu: bool = False,
+) -> nn.Sequential:
+    """A convolution and batch norm, by default with no bias and no activation."""
+    convolution = conv(inputs, outputs, kernel, stride=stride, dilation=dilation, bias=bias)
+    layers = nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+    return layers.append(nn.ReLU()) if relu else layers
 
 
 class ChannelSpatialGate(nn.Module):

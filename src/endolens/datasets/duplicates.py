@@ -41,7 +41,9 @@ class Copies:
     matches: list[Match]
 
 
-def read_each(read: Callable[[Sample], T], samples: Sequence[Sample], progress: Progress) -> list[T]:
+def read_each(
+    read: Callable[[Sample], T], samples: Sequence[Sample], progress: Progress
+) -> list[T]:
     """Apply a function that decodes images to every sample, on every core."""
     chunks = (samples[start : start + _CHUNK] for start in range(0, len(samples), _CHUNK))
     results: list[T] = []

@@ -17,7 +17,7 @@ _SIDE = 64
 _TILES = 8
 _DARK = 20  # grey levels under this are border, not tissue
 _NOISE = 4.0  # the squared grey levels that recompression may add to a thumbnail
-_MISMATCH = 0.2  # 0 for a copy, 1 for unrelated detail; a video's next frame is mostly over 0.3
+_MISMATCH = 0.25  # 0 for a copy, 1 for unrelated detail; a video's next frame is mostly over 0.3
 _NEARBY = np.ones((5, 5), np.uint8)
 _TINY = 48  # a picture with a shorter side has no fine detail
 
@@ -89,8 +89,12 @@ def _turned(picture: NDArray[np.uint8], turn: int) -> NDArray[np.uint8]:
 
 def is_copy(a: Thumbnail, b: Thumbnail, turn: int) -> bool:
     """Whether `b`, after the turn, is `a` up to resizing and recompression."""
-    tint = cv2.absdiff(a.colour, _turned(b.colour, turn)).max()
-    if tint > 40:
+    colour = _turned(b.colour, turn)
+    tints = cv2.absdiff(a.colour, colour)
+    tint = tints.max()
+    # Beside the border, a shift of one pixel changes a cell's colour a lot.
+    inside = cv2.erode(cv2.cvtColor(cv2.max(a.colour, colour), cv2.COLOR_RGB2GRAY), _NEARBY[:3, :3])
+    if tint > 80 or tints[inside >= _DARK].max(initial=0) > 40:
         return False
     grey = _turned(b.grey, turn)
     if min(a.size_hw + b.size_hw) < _TINY:

@@ -1,4 +1,4 @@
-"""The manifest: a table with a row for each image. A table of labels is read the same way."""
+"""Writing the manifest: a table with a row for each image."""
 
 import json
 import os
@@ -7,41 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from endolens.core.errors import DatasetError
-from endolens.core.frames import Box
 from endolens.core.tables import write_csv
-from endolens.datasets.dataset import Dataset
 from endolens.datasets.drawings import Drawing
-from endolens.datasets.samples import Sample, Split, clean_label
-from endolens.datasets.sheets import column_key, read_sheet
+from endolens.datasets.samples import Sample
 from endolens.media.images import write_image
-
-SPLIT_NAMES: dict[str, Split] = {"train": "train", "val": "val", "test": "test"}
-
-
-def read_manifest(path: Path) -> Dataset:
-    sheet = read_sheet(path, {"image"})
-    if sheet is None:
-        raise DatasetError(f"{path} has no 'image' column.")
-    header, rows = sheet
-    dataset = Dataset(forms={path: "manifest"})
-    for _, cells in rows:
-        row = dict(zip(map(column_key, header), cells, strict=False))
-        mask = row.pop("mask", "")
-        boxes: tuple[Box, ...] = tuple(map(tuple, json.loads(row.pop("boxes", "") or "[]")))
-        dataset.samples.append(
-            Sample(
-                path.parent / row.pop("image"),
-                path.parent / mask if mask else None,
-                clean_label(row.pop("label", "")),
-                boxes,
-                row.pop("group", "") or None,
-                row.pop("source", "") or path.stem,
-                SPLIT_NAMES.get(row.pop("split", "")),
-                row,
-            )
-        )
-    return dataset
 
 
 def write_manifest(path: Path, samples: Sequence[Sample]) -> None:

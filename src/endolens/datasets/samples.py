@@ -1,6 +1,7 @@
 """One annotated image, and reading its pixels."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,12 +42,12 @@ def clean_label(text: str) -> str | None:
 def group_key(sample: Sample) -> str | None:
     """The patient's identity: the same name is the same patient, in any source or manifest.
 
-    Case and leading zeros do not count, since spreadsheets change them.
+    Case and a number's spare zeros do not count, since spreadsheets change them.
     """
     if sample.group is None:
         return None
-    name = sample.group.casefold()
-    return name.lstrip("0") or "0" if name.isdecimal() else name
+    number = re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", sample.group)
+    return number[1] if number else sample.group.casefold()
 
 
 def load_image(sample: Sample) -> Pixels:

@@ -41,16 +41,24 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.lower())
 
 
-def read_sheet(path: Path, keys: Collection[str]) -> tuple[list[str], list[Row]] | None:
-    """The header and the rows under it, or `None` if no row near the top has one of the keys."""
+def read_sheet(
+    path: Path, key_columns: Collection[str], known_columns: Collection[str] = ()
+) -> tuple[list[str], list[Row]] | None:
+    """The header and the rows under it, or `None` if no row near the top names a key column."""
+
+    def rank(row: Row) -> int:
+        names = [column_key(cell) for cell in row[1]]
+        keys = sum(name in key_columns for name in names)
+        return keys and keys + sum(name in known_columns for name in names)
+
     try:
         for rows in _readings(path):
-            for _, header in islice(rows, _TITLE_ROWS):
-                if any(column_key(name) in keys for name in header):
-                    body = list(islice(rows, MAX_ROWS + 1))
-                    if len(body) > MAX_ROWS:
-                        raise DatasetError(f"{path} has more than {MAX_ROWS:,} rows. Divide it.")
-                    return header, [row for row in body if row[1] != header]
+            top = list(islice(rows, _TITLE_ROWS))
+            if top and rank(best := max(top, key=rank)):
+                body = top[top.index(best) + 1 :] + list(islice(rows, MAX_ROWS))
+                if len(body) > MAX_ROWS:
+                    raise DatasetError(f"{path} has more than {MAX_ROWS:,} rows. Divide it.")
+                return best[1], [row for row in body if row[1] != best[1]]
     except (csv.Error, zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise DatasetError(f"{path} is not a readable table ({error}). Save it as CSV.") from error
     return None

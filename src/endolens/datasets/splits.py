@@ -18,7 +18,11 @@ Unit = list[int]
 
 
 def split_samples(
-    samples: Sequence[Sample], ratios: Mapping[str, float], seed: int, *, progress: Progress = silent
+    samples: Sequence[Sample],
+    ratios: Mapping[str, float],
+    seed: int,
+    *,
+    progress: Progress = silent,
 ) -> list[Sample]:
     """The samples in their order, each given a split, with classes and sources in proportion.
 

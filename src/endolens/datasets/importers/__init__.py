@@ -1,0 +1,1 @@
+"""The forms that a data set comes in. Each reader gives `None` for a folder of another form."""

@@ -4,8 +4,6 @@ The search runs on a grid of single pixels. Edges are rounded outwards to that g
 the same for a video frame and for its saved copy.
 """
 
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 from cv2.typing import MatLike
@@ -22,23 +20,30 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 def find_field(rgb: Pixels) -> Box:
     """The box around the body, without borders, text, side panels and inset pictures."""
     height, width = rgb.shape[:2]
-    return lit_field(rgb) or (0, 0, width, height)
+    return field_on_grid(sample_grid(rgb, (height, width)), (height, width))
 
 
-def lit_field(rgb: Pixels) -> Box | None:
-    """Like `find_field`, but None if nothing is lit."""
-    height, width = rgb.shape[:2]
-    step = grid_step((height, width))
+def sample_grid(plane: Pixels, size_hw: Size) -> Pixels:
+    """The grid's pixels from a picture of this size, or from one of its planes."""
+    step = grid_step(size_hw)
+    rows = np.arange(0, size_hw[0], step) * plane.shape[0] // size_hw[0]
+    columns = np.arange(0, size_hw[1], step) * plane.shape[1] // size_hw[1]
+    return plane[rows].take(columns, axis=1)
+
+
+def field_on_grid(grid: Pixels, size_hw: Size) -> Box:
+    """`find_field`, from the grid's pixels alone."""
+    height, width = size_hw
+    step = grid_step(size_hw)
     if min(height, width) < max(_SMALLEST, 8 * step):
         return 0, 0, width, height
-    grid = cv2.resize(rgb, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
     lit = _lit(grid)
     pieces, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not pieces:
-        return None
+        return 0, 0, width, height
     main, *others = sorted(pieces, key=cv2.contourArea, reverse=True)
     kept = [main, *(piece for piece in others if not _is_inset(piece, main, lit))]
-    left, top, right, bottom = union(map(_bounds, kept))
+    left, top, right, bottom = _bounds(np.concatenate(kept))
     rows, columns = lit.shape
     sides = sorted((right - left, bottom - top))
     if sides[0] < 0.55 * sides[1] or sides[1] < 0.5 * min(rows, columns):
@@ -56,12 +61,6 @@ def lit_field(rgb: Pixels) -> Box | None:
 def grid_step(size_hw: Size) -> int:
     """The grid's spacing. It is even, so that a box never splits a video's colour samples."""
     return 2 * -(-max(size_hw) // (2 * _CELLS))
-
-
-def union(boxes: Iterable[Box]) -> Box:
-    """The smallest box that holds all the boxes."""
-    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
-    return min(lefts), min(tops), max(rights), max(bottoms)
 
 
 def _lit(grid: MatLike) -> MatLike:

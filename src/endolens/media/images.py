@@ -57,7 +57,16 @@ def write_image(path: Path, pixels: NDArray[np.uint8]) -> None:
         Image.fromarray(pixels).save(partial, quality=90, compress_level=1)
 
 
+def is_dicom(head: bytes) -> bool:
+    """Whether a file that begins with these bytes is DICOM, whatever its name."""
+    return head[128:132] == b"DICM"
+
+
 def _open_other(path: Path, head: bytes) -> Image.Image:
+    if is_dicom(head):
+        from endolens.media.dicom import read_still
+
+        return Image.fromarray(read_still(path))
     if not head.startswith(_TIFF_SIGNATURES):
         raise MediaError(f"{path} is not a JPEG, PNG, TIFF, BMP, WebP or DICOM picture.")
     # Pillow refuses some real TIFFs, such as colour ones that are tagged as grey.

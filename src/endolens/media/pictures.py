@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from endolens.core.frames import Box, Frame, Pixels, Size
-from endolens.media.field import find_field
+from endolens.media.field import find_field, sample_grid
 
 Sample = TypeVar("Sample", bound=np.generic)
 
@@ -53,6 +53,9 @@ class RgbPicture:
     def view(self, box_xyxy: Box, size_hw: Size) -> Pixels:
         left, top, right, bottom = box_xyxy
         return resize(self.pixels[top:bottom, left:right], size_hw)
+
+    def grid(self) -> Pixels:
+        return sample_grid(self.pixels, self.size_hw)
 
 
 def still(rgb: Pixels, index: int = 0, name: str = "") -> Frame:

@@ -1,0 +1,109 @@
+"""Opening video files, and what their headers promise."""
+
+import os
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from endolens.core.errors import MediaError
+from endolens.media.limits import MAX_PIXELS, check_size
+
+# No playlists, which could name other files or addresses.
+_FORMATS = "mov,avi,matroska,mpegts,asf,mpeg,mpegvideo,h264,hevc,m4v,flv,mxf,dv"
+_MATROSKA_SEGMENT = bytes.fromhex("18538067")
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_MOST_THREADS = 4  # each holds frames in memory, and inference needs the other cores
+
+
+def open_container(path: Path, content: BinaryIO | None = None) -> InputContainer:
+    """Open a video file, or the video that `content` holds on its behalf."""
+    try:
+        return av.open(
+            content or f"file:{path}",
+            "r",
+            container_options={"protocol_whitelist": "file", "format_whitelist": _FORMATS},
+            options={"max_pixels": str(MAX_PIXELS)},
+            metadata_errors="ignore",
+        )
+    except (av.FFmpegError, EOFError) as error:
+        with path.open("rb") as file:
+            is_mp4 = file.read(8).endswith(b"ftyp")
+        cause = (
+            "is an MP4 or MOV file that lacks its index: the recording or the copy did not finish"
+            if is_mp4
+            else "is damaged, or is not a video, a picture or a DICOM file"
+        )
+        raise MediaError(f"{path} {cause}.") from error
+
+
+def video_stream(container: InputContainer, source: object) -> VideoStream:
+    """The largest moving picture in the container, ready to decode."""
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        raise MediaError(f"{source} holds no video.")
+    if not (known := [stream for stream in streams if stream.codec_context is not None]):
+        raise MediaError(f"{source} has a codec that FFmpeg lacks. Export it as H.264.")
+    stream = max(known, key=lambda stream: stream.width * stream.height)
+    check_size(source, (stream.height, stream.width))
+    if stream.codec_context.name == "mjpeg":  # or it passes off half a picture as whole
+        stream.codec_context.options["err_detect"] = "explode"
+    stream.thread_type = "AUTO"
+    stream.thread_count = min(os.cpu_count() or 1, _MOST_THREADS)
+    return stream
+
+
+def container_of(stream: VideoStream) -> InputContainer:
+    return cast("InputContainer", stream.container)
+
+
+def format_of(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def frame_seconds(stream: VideoStream) -> float:
+    """The usual time from one frame to the next."""
+    rates = (stream.average_rate, stream.guessed_rate)
+    return 1 / next((float(rate) for rate in rates if rate and rate <= 300), 25)
+
+
+def start_seconds(container: InputContainer) -> float:
+    """The timestamp that a player shows as 0."""
+    return (container.start_time or 0) / av.time_base
+
+
+def promised_seconds(container: InputContainer) -> float | None:
+    """The length according to the header."""
+    if not container.duration:
+        return None
+    start_s = start_seconds(container) if format_of(container) == "matroska" else 0
+    return container.duration / av.time_base - start_s
+
+
+def is_cut_off(path: Path, format_name: str) -> bool:
+    """Whether the file is shorter than it says. FFmpeg reads such a file without complaint."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(4096)
+        if format_name == "mpegts":
+            return all(size % packet for packet in (188, 192, 204))
+        if format_name == "avi":
+            end = 0
+            while head.startswith(b"RIFF"):  # a long recording is a series of these chunks
+                length = int.from_bytes(head[4:8], "little")
+                end = file.seek(end + 8 + length)
+                if length == 0:
+                    return True
+                head = file.read(8)
+            return end > size
+    if format_name == "asf" and (at := head.find(_ASF_PROPERTIES)) >= 0:
+        return int.from_bytes(head[at + 40 : at + 48], "little") > size
+    if format_name == "matroska" and (at := head.find(_MATROSKA_SEGMENT)) >= 0:
+        digits = 9 - head[at + 4].bit_length()
+        unknown = 2 ** (7 * digits) - 1
+        length = int.from_bytes(head[at + 4 : at + 4 + digits]) & unknown
+        return length != unknown and at + 4 + digits + length > size
+    return False

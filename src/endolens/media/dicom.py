@@ -1,0 +1,211 @@
+"""DICOM stills, multi-frame files and video. No tag that names a patient is read."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pydicom
+from numpy.typing import NDArray
+from pydicom import uid
+from pydicom.encaps import parse_basic_offsets, parse_fragments
+from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
+
+from endolens.core.errors import MediaError
+from endolens.core.frames import Frame, Pixels, Unreadable
+from endolens.media.fingerprints import file_fingerprint
+from endolens.media.limits import check_count, check_size
+from endolens.media.pictures import RgbPicture, still
+from endolens.media.splicing import open_spans
+from endolens.media.steady import SURVEYED, SteadyField
+
+if TYPE_CHECKING:
+    from endolens.media.video import VideoStudy
+
+# Odd tags are common, and pydicom's warnings about them quote their values.
+warnings.filterwarnings("ignore", module="pydicom")
+
+_PIXEL_DATA_HEADER = 12  # bytes: the tag, its type and its length
+_ITEM_HEADER = 8
+
+
+@dataclass(frozen=True)
+class Header:
+    """The tags of a file, up to its pixels."""
+
+    tags: pydicom.Dataset
+    syntax: uid.UID
+    pixels_at: int
+    frames: int
+    order: tuple[int, int]  # series and instance
+    steps_s: list[float]  # the time from each frame to the next; one value if they are even
+
+    @property
+    def has_pixels(self) -> bool:
+        return "Rows" in self.tags
+
+    @property
+    def is_mpeg(self) -> bool:
+        return self.syntax in uid.MPEGTransferSyntaxes
+
+    @property
+    def is_video(self) -> bool:
+        return self.is_mpeg or self.frames > 1
+
+
+def read_header(path: Path) -> Header:
+    try:
+        with path.open("rb") as file:
+            tags = pydicom.dcmread(file, stop_before_pixels=True)
+            pixels_at = file.tell()
+        order = (_number(tags, "SeriesNumber"), _number(tags, "InstanceNumber"))
+        frames = _number(tags, "NumberOfFrames") or 1
+        syntax = tags.file_meta.TransferSyntaxUID
+        header = Header(tags, syntax, pixels_at, frames, order, _steps_s(tags, frames))
+        kind = tags.file_meta.get("MediaStorageSOPClassUID", uid.UID("")).name
+    except Exception as error:  # pydicom raises errors of many types on damaged files
+        raise MediaError(f"{path} is not a DICOM file, or its header is damaged.") from error
+    if "Image" in kind and not header.has_pixels:
+        raise MediaError(f"{path} is cut off before its picture.")
+    return header
+
+
+def _number(tags: pydicom.Dataset, keyword: str) -> int:
+    return int(tags.get(keyword) or 0)
+
+
+def _steps_s(tags: pydicom.Dataset, frames: int) -> list[float]:
+    vector = np.atleast_1d(tags.get("FrameTimeVector") or [])
+    if len(vector) == frames > 1:
+        return [float(step) / 1000 for step in vector[1:]]
+    if tags.get("FrameTime"):
+        return [float(tags.FrameTime) / 1000]
+    return [1 / rate] if (rate := _number(tags, "CineRate")) else []
+
+
+def read_still(path: Path) -> Pixels:
+    header = read_header(path)
+    if header.is_video:
+        raise MediaError(f"{path} holds a video, where one picture is needed.")
+    _check_pixels(path, header)
+    if (rgb := next(_pictures(path, header, range(1)))) is None:
+        raise MediaError(f"{path} has damaged or incomplete pixel data.")
+    return rgb
+
+
+def open_video(path: Path) -> "VideoStudy | MultiFrameStudy":
+    header = read_header(path)
+    if not header.is_mpeg:
+        return MultiFrameStudy(path, header)
+    from endolens.media.timeline import Promise
+    from endolens.media.video import VideoStudy
+
+    spans, is_cut_off = _fragments(path, header)
+    frame_s = header.steps_s[0] if header.steps_s else None
+    content = partial(open_spans, path, spans)
+    return VideoStudy(path, content, Promise(is_cut_off, header.frames, frame_s))
+
+
+class MultiFrameStudy:
+    """Streams a file in which each frame is stored on its own."""
+
+    kind: Literal["video"] = "video"
+
+    def __init__(self, path: Path, header: Header) -> None:
+        _check_pixels(path, header)
+        check_count(path, header.frames)
+        self._path, self._header = path, header
+        self.name, self.frame_count = path.stem, header.frames
+        steps = header.steps_s
+        self._times_s = list(accumulate(steps, initial=0.0)) if len(steps) > 1 else None
+        self.duration_s = (self._time_s(header.frames - 1) or 0) + steps[-1] if steps else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return file_fingerprint(self._path)
+
+    def frames(self, start: int = 0, ordered: bool = True) -> Iterator[Frame | Unreadable]:
+        stride = -(-self.frame_count // SURVEYED)
+        survey = _pictures(self._path, self._header, range(stride // 2, self.frame_count, stride))
+        steady = SteadyField(RgbPicture(rgb) for rgb in survey if rgb is not None)
+        pictures = _pictures(self._path, self._header, range(start, self.frame_count))
+        for index, rgb in enumerate(pictures, start):
+            if rgb is None:
+                yield Unreadable(index, "", self._time_s(index), "damaged or missing pixel data")
+                continue
+            picture = RgbPicture(rgb)
+            box = steady.of(picture) if ordered else still(rgb).field_xyxy
+            yield Frame(index, "", self._time_s(index), picture, box)
+
+    def _time_s(self, index: int) -> float | None:
+        if not self._header.steps_s:
+            return None
+        return round(self._times_s[index] if self._times_s else index * self._header.steps_s[0], 6)
+
+
+def _check_pixels(path: Path, header: Header) -> None:
+    if not header.has_pixels:
+        raise MediaError(f"{path} is a DICOM file without a picture.")
+    check_size(path, (_number(header.tags, "Rows"), _number(header.tags, "Columns")))
+    try:
+        decoder = get_decoder(header.syntax)
+    except NotImplementedError:
+        raise MediaError(
+            f"{path} is stored as {header.syntax.name}, which cannot be decoded. "
+            "Export it uncompressed."
+        ) from None
+    if not decoder.is_available:
+        raise MediaError(
+            f"{path} is stored as {header.syntax.name}, which needs a codec. "
+            "Run: pip install python-gdcm"
+        )
+
+
+def _pictures(path: Path, header: Header, indices: range) -> Iterator[Pixels | None]:
+    """The frames in RGB, with None for each that fails."""
+    is_deflated = header.syntax == uid.DeflatedExplicitVRLittleEndian
+    while indices:
+        # pydicom searches from the file's start for each index that it is given.
+        wanted = None if len(indices) == header.frames else indices
+        try:
+            arrays = iter_pixels(pydicom.dcmread(path) if is_deflated else path, indices=wanted)
+            while indices:
+                yield _to_rgb(next(arrays), header.tags)
+                indices = indices[1:]
+        except Exception:  # each codec has its own errors
+            yield None
+            indices = indices[1:]
+
+
+def _to_rgb(samples: NDArray[Any], tags: pydicom.Dataset) -> Pixels:
+    white = 2 ** int(tags.BitsStored) - 1
+    if tags.PhotometricInterpretation == "PALETTE COLOR":
+        samples = apply_color_lut(samples, tags)[..., :3]
+        white = 65535 if samples.max() > 255 else 255  # 16-bit tables often hold 8-bit values
+    if samples.dtype != np.uint8 or white != 255:
+        samples = np.clip(samples * (255 / white) + 0.5, 0, 255).astype(np.uint8)
+    if tags.PhotometricInterpretation == "MONOCHROME1":
+        samples = 255 - samples
+    return np.dstack([samples] * 3) if samples.ndim == 2 else np.ascontiguousarray(samples)
+
+
+def _fragments(path: Path, header: Header) -> tuple[list[range], bool]:
+    """Where the pieces of a wrapped video lie, and whether the file ends within them."""
+    size = path.stat().st_size
+    try:
+        with path.open("rb") as file:
+            file.seek(header.pixels_at + _PIXEL_DATA_HEADER)
+            parse_basic_offsets(file)
+            spans = []
+            for offset in parse_fragments(file)[1]:
+                file.seek(offset + 4)
+                start = offset + _ITEM_HEADER
+                spans.append(range(start, start + int.from_bytes(file.read(4), "little")))
+        is_cut_off = spans[-1].stop + _ITEM_HEADER > size
+    except Exception as error:
+        raise MediaError(f"{path} has damaged or incomplete pixel data.") from error
+    return [range(span.start, min(span.stop, size)) for span in spans], is_cut_off

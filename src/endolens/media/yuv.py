@@ -1,0 +1,119 @@
+"""Video frames as pictures: planes are cropped and shrunk first, and become RGB last."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import av
+import cv2
+import numpy as np
+from av.sidedata.sidedata import Type as SideData
+from av.video.stream import VideoStream
+
+from endolens.core.frames import Box, Map, Pixels, Size
+from endolens.media.field import sample_grid
+from endolens.media.pictures import RgbPicture, resize
+
+_BITS = {
+    f"yuv{variant}{chroma}p{suffix}": bits
+    for chroma in (411, 420, 422, 440, 444)
+    for variant, suffix, bits in (("", "", 8), ("j", "", 8), ("", "10le", 10), ("", "12le", 12))
+}
+_FULL_RANGE = 2
+# The shares of red and blue in luma, by ITU-T H.273's code. Untagged video is BT.601.
+_BT601 = (0.299, 0.114)
+_LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
+
+
+@dataclass(frozen=True, slots=True)
+class Display:
+    """How a stream's frames are to be shown."""
+
+    transposed: bool
+    flip_y: bool
+    flip_x: bool
+    stored_hw: Size
+    pixel_aspect: float  # of frames that have the stored size
+
+    @classmethod
+    def of(cls, stream: VideoStream, first: av.VideoFrame) -> "Display":
+        matrix = first.side_data.get(SideData.DISPLAYMATRIX)
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        transposed = abs(b) > abs(a)
+        down, across = (b, c) if transposed else (d, a)
+        aspect = float(stream.sample_aspect_ratio or 1)
+        size_hw = (first.height, first.width)
+        return cls(transposed, down < 0, across < 0, size_hw, aspect if 0.25 <= aspect <= 4 else 1)
+
+    def size_hw(self, frame: av.VideoFrame) -> Size:
+        height, width = frame.height, frame.width
+        if (height, width) == self.stored_hw:
+            width = max(1, round(width * self.pixel_aspect))
+        return (width, height) if self.transposed else (height, width)
+
+    def upright(self, plane: Pixels) -> Pixels:
+        if self.transposed:
+            plane = np.asarray(cv2.transpose(plane))
+        return plane[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+
+    def picture(self, frame: av.VideoFrame) -> "YuvPicture | RgbPicture":
+        # Of two interlaced fields we keep the upper: nothing combs, and frames stay independent.
+        rows = slice(None, None, 2 if frame.interlaced_frame else 1)
+        size_hw, name = self.size_hw(frame), frame.format.name
+        if (bits := _BITS.get(name)) is None:
+            rgb = self.upright(np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)[rows])
+            return RgbPicture(resize(rgb, size_hw))
+        planes = []
+        for plane in frame.planes:
+            samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
+            samples = samples.reshape(plane.height, -1)[rows, : plane.width]
+            if bits > 8:
+                samples = cv2.convertScaleAbs(samples, alpha=2.0 ** (8 - bits))
+            planes.append(self.upright(samples))
+        is_full = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
+        return YuvPicture(tuple(planes), _to_rgb(frame.colorspace, is_full), size_hw)
+
+
+@dataclass(frozen=True, slots=True)
+class YuvPicture:
+    """Upright planes of any sizes, each of which covers the whole picture."""
+
+    planes: tuple[Pixels, ...]
+    matrix: Map
+    size_hw: Size
+
+    def rgb(self) -> Pixels:
+        return self.view((0, 0, self.size_hw[1], self.size_hw[0]), self.size_hw)
+
+    def view(self, box_xyxy: Box, size_hw: Size) -> Pixels:
+        left, top, right, bottom = box_xyxy
+        height, width = self.size_hw
+        parts = []
+        for plane in self.planes:
+            rows, columns = plane.shape
+            part = plane[
+                top * rows // height : -(-bottom * rows // height),
+                left * columns // width : -(-right * columns // width),
+            ]
+            parts.append(resize(part, size_hw))
+        return self._convert(parts)
+
+    def grid(self) -> Pixels:
+        return self._convert([sample_grid(plane, self.size_hw) for plane in self.planes])
+
+    def _convert(self, planes: list[Pixels]) -> Pixels:
+        return np.asarray(cv2.transform(cv2.merge(planes), self.matrix))
+
+
+@cache
+def _to_rgb(colour_space: int, is_full: bool) -> Map:
+    """The affine map from (Y, Cb, Cr) to (R, G, B)."""
+    red, blue = _LUMA.get(colour_space, _BT601)
+    from_cb, from_cr = 2 * (1 - blue), 2 * (1 - red)
+    green = 1 - red - blue
+    matrix = np.array(
+        [[1, 0, from_cr], [1, -from_cb * blue / green, -from_cr * red / green], [1, from_cb, 0]]
+    )
+    if not is_full:
+        matrix *= (255 / 219, 255 / 224, 255 / 224)
+    offset = -matrix @ (0 if is_full else 16, 128, 128)
+    return np.column_stack([matrix, offset]).astype(np.float32)

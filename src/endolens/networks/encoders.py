@@ -1,12 +1,17 @@
 """Four-stage feature pyramids from timm."""
 
+import logging
 from pathlib import Path
+from typing import Any
 
 import timm
 from torch import Tensor, nn
 from torch.nn import functional
 
 from endolens.core.errors import ModelError
+
+# It warns of the classifier's weights that an encoder leaves unused.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 Weights = bool | Path
 """ImageNet weights from the hub (`True`), from a local file, or none (`False`)."""
@@ -31,17 +36,37 @@ def create_backbone(name: str, weights: Weights, **options: object) -> nn.Module
 
 
 class Pyramid(nn.Module):
-    """Features at strides 4, 8, 16 and 32, whose widths are `channels`."""
+    """Features at strides 4, 8, 16 and 32, whose widths are `channels`.
 
-    def __init__(self, name: str, weights: Weights) -> None:
+    A plain vision transformer has one stride only, so four of its depths are resampled to these.
+    """
+
+    def __init__(self, name: str, weights: Weights, **options: object) -> None:
         super().__init__()
-        self.body = create_backbone(name, weights, features_only=True, out_indices=(-4, -3, -2, -1))
-        self.channels: list[int] = self.body.feature_info.channels()  # type: ignore[union-attr,operator]
+        self.plain = name.startswith("vit_")
+        stages = (-10, -7, -4, -1) if self.plain else (-4, -3, -2, -1)
+        if self.plain:
+            options["dynamic_img_size"] = True
+        self.body: Any = create_backbone(
+            name, weights, features_only=True, out_indices=stages, **options
+        )
+        self.channels: list[int] = self.body.feature_info.channels()
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return list(self.body(images))
+        if not self.plain:
+            return list(self.body(images))
+        height, width = images.shape[-2:]
+        patch = self.body.feature_info.reduction()[-1]
+        stages = self.body(_resample(images, height // patch * patch, width // patch * patch))
+        return [_resample(x, height >> n, width >> n) for n, x in enumerate(stages, 2)]
 
 
 def resize(maps: Tensor, like: Tensor) -> Tensor:
     """`maps` at the height and width of `like`."""
-    return functional.interpolate(maps, size=like.shape[-2:], mode="bilinear")
+    return _resample(maps, *like.shape[-2:])
+
+
+def _resample(maps: Tensor, height: int, width: int) -> Tensor:
+    if maps.shape[-2:] == (height, width):
+        return maps
+    return functional.interpolate(maps, size=(height, width), mode="bilinear")

@@ -12,7 +12,6 @@ from endolens.core.frames import Frame, Pixels, Unreadable
 from endolens.core.predictions import Prediction
 from endolens.media.pictures import still
 from endolens.runtime.card import Card, find_model, read_card
-from endolens.runtime.cpu import CpuBackend, supported_precisions
 from endolens.runtime.decode import Outputs, decode
 
 Result = tuple[Frame, Prediction] | tuple[Unreadable, None]
@@ -94,7 +93,10 @@ def load(
     card = read_card(folder)
     if sensitivity is not None:
         card = card.model_copy(update={"threshold": _threshold_for(card, sensitivity)})
-    precision = _choose_precision(card, precision)
+    # Imported late, so that training can share this module on a machine without OpenVINO.
+    from endolens.runtime.cpu import CpuBackend, supported_precisions
+
+    precision = _choose_precision(card, precision, supported_precisions())
     return Model(folder, card, precision, CpuBackend(folder, precision, threads))
 
 
@@ -107,9 +109,9 @@ def _threshold_for(card: Card, sensitivity: float) -> float:
     return max(enough)
 
 
-def _choose_precision(card: Card, wanted: str) -> str:
+def _choose_precision(card: Card, wanted: str, supported: tuple[str, ...]) -> str:
     passed = {name for name, parity in card.precisions.items() if parity.passed} | {"f32"}
-    usable = [name for name in supported_precisions() if name in passed]
+    usable = [name for name in supported if name in passed]
     if wanted not in (*usable, "auto"):
         raise ModelError(
             f"{card.name} cannot run in {wanted}: this CPU lacks it, or the model has not passed "

@@ -1,0 +1,52 @@
+"""Train or fine-tune a model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from endolens.core.errors import require_extra
+from endolens.core.progress import Progress, silent
+from endolens.datasets.load import load_dataset
+from endolens.runtime.card import find_model, read_card
+
+if TYPE_CHECKING:
+    from endolens.training.recipe import Recipe
+    from endolens.training.run import Run
+
+
+def train(
+    recipe: "str | Path | Recipe",
+    data: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    start_from: str | Path | None = None,
+    settings: Mapping[str, object] | None = None,
+    rename: Mapping[str, str] | None = None,
+    allow_leaks: str | None = None,
+    progress: Progress = silent,
+) -> "Run":
+    """Train on `data` into the folder `out`. The same call again resumes a run that was stopped.
+
+    `settings` changes the recipe, as in `{"optimiser.rate": 1e-3}`. `start_from` is a model to
+    fine-tune, whose network and input size replace the recipe's. `allow_leaks` is the reason to
+    train although a patient or picture is in two splits; the card and every table then carry it.
+    """
+    require_extra("train")
+    from endolens.reports.curves import write_curves
+    from endolens.training.recipe import load_recipe
+    from endolens.training.run import train_model
+
+    chosen = load_recipe(recipe, settings)
+    if start_from and (parent := read_card(find_model(start_from))).task == chosen.task:
+        inherited = {"network": parent.recipe["network"], "size": parent.preprocessing.size}
+        chosen = load_recipe(recipe, {**inherited, "start_size": None, **(settings or {})})
+    paths = [data] if isinstance(data, str | Path) else data
+    return train_model(
+        chosen,
+        load_dataset([Path(path) for path in paths], rename).samples,
+        Path(out),
+        start_from=start_from,
+        allow_leaks=allow_leaks,
+        progress=progress,
+        after_epoch=lambda run: write_curves(run.folder / "curves.svg", run.history),
+    )

@@ -1,0 +1,70 @@
+"""An epoch's batches. They depend on the seed and the epoch alone, so a resume is exact."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from endolens.training.appearance import restyle
+from endolens.training.examples import Example, Examples, box_cxcywh
+from endolens.training.geometry import warp
+from endolens.training.recipe import Recipe
+
+
+class Batch(NamedTuple):
+    views: Tensor  # (N, H, W, 3) bytes
+    truth: Tensor  # (N, 1, H, W) bytes, as in `Example`
+    labels: Tensor  # (N,) class numbers
+    box_cxcywh: Tensor  # (N, 4), all 0 where a frame has no box
+
+
+def collate(examples: list[Example], labels: list[int]) -> Batch:
+    views, truth = (torch.from_numpy(np.stack(each)) for each in zip(*examples, strict=True))
+    boxes = torch.from_numpy(np.stack([box_cxcywh(example.truth) for example in examples]))
+    return Batch(views, truth[:, None], torch.tensor(labels), boxes)
+
+
+def stored_size(recipe: Recipe) -> int:
+    """The side at which training frames are kept: larger if they will be zoomed into."""
+    how = recipe.augment
+    zoomed = how.affine or how.centre_crop or how.lesion_crop or how.lesion_free_crop
+    return recipe.size * 5 // 4 if zoomed else recipe.size
+
+
+def size_in_epoch(recipe: Recipe, epoch: int) -> int:
+    """The side grows in steps of 32, and is full for the last quarter of the epochs."""
+    start = recipe.start_size or recipe.size
+    grown = min(1, (epoch + 1) / (0.75 * recipe.epochs))
+    return min(recipe.size, start + int(grown * (recipe.size - start)) // 32 * 32)
+
+
+class Epoch(Dataset[Batch]):
+    """One process's batches. All are full, so batch norm never meets a batch of one."""
+
+    def __init__(
+        self, examples: Examples, recipe: Recipe, epoch: int, rank: int = 0, ranks: int = 1
+    ) -> None:
+        self.examples = examples
+        self.recipe = recipe
+        self.size = size_in_epoch(recipe, epoch)
+        self.seed = [recipe.seed, epoch]
+        repeats = np.where(examples.normal, recipe.normal_repeats, 1)
+        rows = np.random.default_rng(self.seed).permutation(np.arange(len(examples)).repeat(repeats))
+        batch_size = max(2, min(recipe.batch_size, len(rows) // ranks))
+        steps = -(-len(rows) // (batch_size * ranks))
+        self.rows = np.resize(rows, (steps, ranks, batch_size))[:, rank]
+        self.seed.append(rank + 1)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([*self.seed, step])
+        how, soft = self.recipe.augment, self.recipe.task == "segmentation"
+        examples = [
+            restyle(warp(self.examples[row], self.size, how, rng, soft=soft), how, rng)
+            for row in self.rows[step]
+        ]
+        return collate(examples, [self.examples.labels[row] for row in self.rows[step]])

@@ -1,0 +1,127 @@
+"""From trained weights to a model folder: calibration, thresholds, the card and the export."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from scipy.special import logit, softmax
+from torch import nn
+
+from endolens.core.frames import NORMAL, Frame, Mask
+from endolens.core.predictions import enlarge
+from endolens.core.progress import Progress
+from endolens.datasets.samples import Sample, file_digest, load_image, load_mask
+from endolens.evaluation.calibration import (
+    Floats,
+    choose_threshold,
+    fit_peaks,
+    fit_temperature,
+    operating_points,
+)
+from endolens.evaluation.crops import lesion_free_square
+from endolens.evaluation.overlap import dice
+from endolens.media.pictures import still
+from endolens.runtime.card import WEIGHTS, Card, write_card
+from endolens.runtime.graph import TorchBackend, load_graph, save_weights
+from endolens.runtime.model import preprocess
+from endolens.training.examples import read_example
+from endolens.training.plan import Plan
+
+_MASK_THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)
+_UNFITTED = "Its threshold was not fitted: the validation rows lacked lesions or normal frames."
+
+
+def finish_model(
+    network: nn.Module,
+    plan: Plan,
+    folder: Path,
+    device: torch.device,
+    export: bool,
+    progress: Progress,
+) -> None:
+    """Everything is measured on the weights as stored. `folder` appears only when it is whole."""
+    draft = folder.with_name(".model")
+    shutil.rmtree(draft, ignore_errors=True)
+    save_weights(network, draft)
+    backend = TorchBackend(load_graph(draft, plan.card).to(device))
+    progress("Calibrating", 0, None)
+    fit = _fit_segmenter if plan.card.task == "segmentation" else _fit_classifier
+    facts = {
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "fingerprint": file_digest(draft / WEIGHTS),
+    }
+    write_card(draft, plan.card.model_copy(update=facts | fit(backend, plan)))
+    if export:
+        from endolens.training.export import export_model
+
+        export_model(draft, plan.val or plan.train, progress)
+    draft.rename(folder)
+
+
+def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:
+    """Each frame with a lesion also gives a lesion-free crop, since normal frames are few."""
+    size = plan.recipe.size
+    peaks, lesion, overlaps = [], [], []
+    for sample in plan.val:
+        example = read_example(sample, "segmentation", size)
+        truth = example.truth > 127
+        logits = enlarge(backend.run(example.view)["logits"][0], truth.shape)
+        peaks.append(logits.max())
+        lesion.append(truth.any())
+        if truth.any():
+            overlaps.append([dice(logits > logit(cut), truth) for cut in _MASK_THRESHOLDS])
+    for outputs in backend.run_many(preprocess(crop, size) for crop in _free_crops(plan.val)):
+        peaks.append(enlarge(outputs["logits"][0], (size, size)).max())
+        lesion.append(False)
+    if len(set(lesion)) < 2:
+        return _unfitted(plan.card)
+    calibration = fit_peaks(np.array(peaks), np.array(lesion))
+    scores = np.array([calibration.probability(float(peak)) for peak in peaks])
+    mask_threshold = _MASK_THRESHOLDS[np.mean(overlaps, axis=0).argmax()]
+    changes = {"calibration": calibration, "mask_threshold": mask_threshold}
+    return changes | _thresholds(scores, np.array(lesion), plan)
+
+
+def _free_crops(samples: Sequence[Sample]) -> Iterator[Frame]:
+    for sample in samples:
+        frame = still(load_image(sample))
+        mask = load_mask(sample, frame.picture.size_hw)
+        if mask is not None and mask.any() and (box := lesion_free_square(mask, frame.field_xyxy)):
+            yield replace(frame, field_xyxy=box)
+
+
+def _fit_classifier(backend: TorchBackend, plan: Plan) -> dict[str, object]:
+    classes = plan.card.classes
+    labels = np.array([classes.index(sample.label) for sample in plan.val])
+    if len(set(labels)) < 2:
+        return _unfitted(plan.card) if plan.card.knows_normal else {}
+    views = (preprocess(still(load_image(sample)), plan.recipe.size) for sample in plan.val)
+    logits = np.array([outputs["logits"] for outputs in backend.run_many(views)], np.float64)
+    calibration = fit_temperature(logits, labels)
+    if not plan.card.knows_normal:
+        return {"calibration": calibration}
+    lesion = labels != classes.index(NORMAL)
+    scores = 1 - softmax(logits / calibration.temperature, axis=1)[:, classes.index(NORMAL)]
+    fitted = _unfitted(plan.card) if lesion.all() else _thresholds(scores, lesion, plan)
+    return {"calibration": calibration} | fitted
+
+
+def _thresholds(scores: Floats, lesion: Mask, plan: Plan) -> dict[str, object]:
+    points = operating_points(scores, lesion)
+    threshold = choose_threshold(points, plan.recipe.sensitivity)
+    flagged = scores >= threshold
+    measured = {"sensitivity": fmean(flagged[lesion]), "specificity": 1 - fmean(flagged[~lesion])}
+    return {
+        "threshold": threshold,
+        "operating_points": tuple(points),
+        "limits": tuple(limit for limit in plan.card.limits if limit != _UNFITTED),
+        "scores": {"validation": measured},
+    }
+
+
+def _unfitted(card: Card) -> dict[str, object]:
+    return {"limits": tuple(dict.fromkeys([*card.limits, _UNFITTED]))}

@@ -1,0 +1,156 @@
+"""The one training loop, for both tasks, on any number of devices."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object, send_to_device
+from torch.utils.data import DataLoader
+
+from endolens.core.errors import EndolensError
+from endolens.core.files import replacing
+from endolens.core.progress import Progress
+from endolens.runtime.graph import Graph
+from endolens.training.batches import Epoch, collate
+from endolens.training.depthwise import speed_up_depthwise
+from endolens.training.examples import Examples
+from endolens.training.learner import freeze, make_optimiser, scheduled_rate
+from endolens.training.plan import Plan
+from endolens.training.tasks import Row, averaged, frame_figures, loss_function
+
+
+class Trainer:
+    def __init__(self, plan: Plan, graph: Graph, accelerator: Accelerator, checkpoint: Path) -> None:
+        self.recipe = plan.recipe
+        self.accelerator = accelerator
+        self.checkpoint = checkpoint
+        self.device = accelerator.device
+        self.graph = graph.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.frozen = freeze(graph.network, plan)
+        self.loss = loss_function(plan, self.device)
+        self.optimiser = make_optimiser(graph.network, plan)
+        self.history: list[Row] = []
+        self.best: dict[str, Any] = {}
+        if self.device.type == "cpu":
+            speed_up_depthwise(graph)
+        if checkpoint.exists():
+            state = torch.load(checkpoint, "cpu", weights_only=True)
+            graph.load_state_dict(state["weights"])
+            self.optimiser.load_state_dict(state["optimiser"])
+            self.history, self.best = state["history"], state["best"]
+        self.parallel = accelerator.prepare(graph)
+
+    def fit(
+        self,
+        train: Examples,
+        val: Examples,
+        progress: Progress,
+        after_epoch: Callable[[list[Row]], None],
+    ) -> None:
+        """Train to the end from wherever the checkpoint stopped, and keep the chosen weights."""
+        while not self._finished():
+            started = time.perf_counter()
+            row: Row = {"epoch": len(self.history) + 1, "train_loss": self._train(train, progress)}
+            row |= self._validate(val)
+            self.history.append(row | {"seconds": time.perf_counter() - started})
+            if self.recipe.patience and len(val) and self._since_best() == 0:
+                self.best = {name: x.cpu().clone() for name, x in self.graph.state_dict().items()}
+            if self.accelerator.is_main_process:
+                self._save()
+                after_epoch(self.history)
+        if self.best:
+            self.graph.load_state_dict(self.best)
+
+    def _finished(self) -> bool:
+        stalled = bool(self.best) and self._since_best() >= self.recipe.patience
+        return stalled or len(self.history) >= self.recipe.epochs
+
+    def _since_best(self) -> int:
+        losses = [row["val_loss"] for row in self.history]
+        return len(losses) - 1 - losses.index(min(losses))
+
+    def _train(self, examples: Examples, progress: Progress) -> float:
+        recipe, accelerator, epoch = self.recipe, self.accelerator, len(self.history)
+        batches = Epoch(examples, recipe, epoch, accelerator.process_index, accelerator.num_processes)
+        on_cpu = self.device.type == "cpu"
+        loader = DataLoader(
+            batches,
+            batch_size=None,
+            num_workers=(0 if on_cpu else 8) if recipe.workers is None else recipe.workers,
+            pin_memory=not on_cpu,
+        )
+        torch.manual_seed(hash(tuple(batches.seed)))
+        self.graph.train()
+        for part in self.frozen:
+            part.eval()
+        steps, total = recipe.epochs * len(batches), torch.zeros((), device=self.device)
+        for step, batch in enumerate(loader, epoch * len(batches)):
+            for group in self.optimiser.param_groups:
+                group["lr"] = group["scale"] * scheduled_rate(recipe.optimiser, step, steps)
+            batch = send_to_device(batch, self.device, non_blocking=True)
+            with self._autocast():
+                output = self.parallel(batch.views)
+            loss = self.loss(output, batch)
+            accelerator.backward(loss)
+            if recipe.optimiser.clip_norm:
+                accelerator.clip_grad_norm_(self.graph.parameters(), recipe.optimiser.clip_norm)
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+            total += loss.detach()
+            progress(f"Epoch {epoch + 1} of {recipe.epochs}{self._last_figures()}", step + 1, steps)
+        return self._checked(accelerator.reduce(total, "mean").item() / len(batches))
+
+    @torch.no_grad()
+    def _validate(self, examples: Examples) -> Row:
+        """Figures over the validation rows, each counted once however many processes there are."""
+        self.graph.eval()
+        mine = range(self.accelerator.process_index, len(examples), self.accelerator.num_processes)
+        rows: list[Row] = []
+        for start in range(0, len(mine), self.recipe.batch_size):
+            chosen = mine[start : start + self.recipe.batch_size]
+            batch = collate([examples[n] for n in chosen], [examples.labels[n] for n in chosen])
+            batch = send_to_device(batch, self.device)
+            with self._autocast():
+                output = self.graph(batch.views)
+            loss = self.loss(output, batch).item()
+            rows += [row | {"val_loss": loss} for row in frame_figures(output, batch)]
+        figures = averaged(gather_object(rows))
+        self._checked(figures.get("val_loss", 0))
+        return figures
+
+    def _autocast(self) -> torch.autocast:
+        native = (
+            torch.cuda.is_bf16_supported(including_emulation=False)
+            if self.device.type == "cuda"
+            else self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        )
+        wanted = self.recipe.precision == "bf16" or (self.recipe.precision == "auto" and native)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=wanted)
+
+    def _checked(self, loss: float) -> float:
+        if not math.isfinite(loss):
+            kept = f"{self.checkpoint} keeps the epoch before. " if self.history else ""
+            raise EndolensError(
+                f"The loss is not a number in epoch {len(self.history) + 1}. {kept}"
+                "Lower optimiser.rate and train into a new folder."
+            )
+        return loss
+
+    def _last_figures(self) -> str:
+        last = self.history[-1] if self.history else {}
+        shown = [name for name in ("val_dice", "val_accuracy") if name in last]
+        return "".join(f", {name.replace('_', ' ')} {last[name]:.3f}" for name in shown)
+
+    def _save(self) -> None:
+        state = {
+            "weights": self.graph.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "history": self.history,
+            "best": self.best,
+        }
+        with replacing(self.checkpoint) as partial:
+            torch.save(state, partial)

@@ -1,0 +1,153 @@
+"""What a run will do: which rows train and which validate, the classes, and where it starts."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from pathlib import Path
+
+from endolens.core.errors import DatasetError, ModelError
+from endolens.core.frames import NORMAL
+from endolens.core.progress import Progress
+from endolens.datasets.leaks import refuse_leaks
+from endolens.datasets.samples import Sample, fingerprint
+from endolens.datasets.splits import find_units, split_samples
+from endolens.runtime.card import Card, DataSource, Preprocessing, read_card
+from endolens.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    train: list[Sample]
+    val: list[Sample]  # empty only when a trained model is tuned on a single patient
+    card: Card  # all that is known before training
+    parent: Path | None
+
+
+def make_plan(
+    recipe: Recipe,
+    samples: Sequence[Sample],
+    parent: Path | None,
+    allow_leaks: str | None,
+    progress: Progress,
+) -> Plan:
+    inherited = read_card(parent) if parent else None
+    if inherited and inherited.task != recipe.task:
+        raise ModelError(
+            f"{inherited.name} is a {inherited.task} model, but {recipe.name} is a recipe for "
+            f"{recipe.task}. Choose a recipe of the model's kind."
+        )
+    train, val = _training_rows(recipe, samples, inherited is not None, progress)
+    if not allow_leaks:
+        test = [sample for sample in samples if sample.split == "test"]
+        refuse_leaks([*train, *val, *test], progress=progress)
+    classes = _classes(recipe, train, val, inherited)
+    if len(classes) > 1 and recipe.task == "classification" and _lesions_only(train):
+        # One class cannot teach the classes apart, and would wash out what was learned.
+        recipe = recipe.model_copy(update={"box_head_only": True})
+    lesions = ", ".join(name for name in classes if name != NORMAL)
+    card = Card(
+        name=recipe.name,
+        task=recipe.task,
+        summary=recipe.summary or f"Finds {lesions} in frames like those it was trained on.",
+        limits=(f"It knows {lesions} and nothing else.", *recipe.limits),
+        classes=classes,
+        preprocessing=Preprocessing(size=recipe.size),
+        recipe=recipe.model_dump(mode="json", exclude={"summary", "limits", "sources", "workers"}),
+        initialised_from=_origin(recipe, inherited),
+        data=(*(inherited.data if inherited else ()), *_sources(recipe, train, val)),
+        leak_override=allow_leaks or (inherited.leak_override if inherited else None),
+    )
+    return Plan(recipe, train, val, _as_tuned(card, inherited), parent)
+
+
+def _training_rows(
+    recipe: Recipe, samples: Sequence[Sample], tuning: bool, progress: Progress
+) -> tuple[list[Sample], list[Sample]]:
+    rows = [sample for sample in samples if sample.split != "test"]
+    if not any(sample.split != "val" for sample in rows):
+        raise DatasetError("No row is left to train on. Mark some rows as split 'train'.")
+    if not any(sample.split == "val" for sample in rows):
+        if len(find_units(rows, progress)) > 1:
+            shares = {"train": 1 - recipe.val_share, "val": recipe.val_share}
+            rows = split_samples(rows, shares, recipe.seed, progress=progress)
+        elif not tuning:
+            raise DatasetError(
+                "All rows come from one patient or picture, so none can validate. "
+                "Add other patients, or fine-tune a trained model with --from."
+            )
+    train = [replace(sample, split="train") for sample in rows if sample.split != "val"]
+    return train, [sample for sample in rows if sample.split == "val"]
+
+
+def _lesions_only(samples: Sequence[Sample]) -> bool:
+    labels = {sample.label for sample in samples}
+    return len(labels) == 1 and NORMAL not in labels
+
+
+def _classes(
+    recipe: Recipe, train: list[Sample], val: list[Sample], inherited: Card | None
+) -> tuple[str, ...]:
+    labels = {sample.label for sample in train if sample.label}
+    if recipe.task == "segmentation":
+        if bare := [s for s in train + val if s.mask is None and s.label != NORMAL]:
+            raise DatasetError(
+                f"{bare[0].image} has no mask ({len(bare)} rows have none). "
+                "Add the masks, or label the images 'normal'."
+            )
+        if not inherited and all(sample.label == NORMAL for sample in train):
+            raise DatasetError("Every training row is 'normal'. Add frames that show a lesion.")
+        lesions = labels - {NORMAL} or {inherited.classes[-1] if inherited else "polyp"}
+        return NORMAL, lesions.pop() if len(lesions) == 1 else "lesion"
+
+    if bare := [sample for sample in train + val if not sample.label]:
+        raise DatasetError(f"{bare[0].image} has no label ({len(bare)} rows have none). Add them.")
+    classes = tuple(sorted(labels, key=lambda label: (label != NORMAL, label)))
+    if inherited and labels <= set(inherited.classes):
+        classes = inherited.classes
+    if unseen := {sample.label for sample in val} - set(classes):
+        raise DatasetError(f"The class {unseen.pop()!r} has validation rows but none to train on.")
+    if classes == (NORMAL,) or (_lesions_only(train) and not any(s.boxes for s in train)):
+        raise DatasetError(
+            f"Every training row is {train[0].label!r} and none has a box: there is nothing to "
+            "learn. Add another class, or boxes."
+        )
+    return classes
+
+
+def _origin(recipe: Recipe, inherited: Card | None) -> str:
+    if inherited:
+        return f"{inherited.name} ({inherited.fingerprint[:12]})"
+    network = recipe.network.model_dump()
+    if not network.get("weights") or network.get("shallow_stem"):
+        return "random weights"
+    weights = network["weights"]
+    return weights.name if isinstance(weights, Path) else f"pretrained {network.get('encoder', '')}"
+
+
+def _sources(recipe: Recipe, train: list[Sample], val: list[Sample]) -> list[DataSource]:
+    by_source = defaultdict(list)
+    for sample in train + val:
+        by_source[sample.source].append(sample)
+    return [
+        DataSource(
+            name=name,
+            train_images=sum(sample.split == "train" for sample in rows),
+            val_images=sum(sample.split == "val" for sample in rows),
+            fingerprint=fingerprint(rows),
+            **next((c.model_dump() for key, c in recipe.sources.items() if fnmatch(name, key)), {}),
+        )
+        for name, rows in sorted(by_source.items())
+    ]
+
+
+def _as_tuned(card: Card, inherited: Card | None) -> Card:
+    """The card, with what it keeps of its parent's until validation rows say otherwise."""
+    changes: dict[str, object] = {}
+    if inherited:
+        changes["name"] = f"{inherited.name.removesuffix('-tuned')}-tuned"
+    if inherited and inherited.classes == card.classes:
+        kept = ("summary", "limits", "calibration", "threshold", "mask_threshold")
+        changes |= {field: getattr(inherited, field) for field in kept}
+    return card.model_copy(update=changes)

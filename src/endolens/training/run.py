@@ -1,0 +1,123 @@
+"""A training run and its folder, from samples to a finished model."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import filelock
+from accelerate import Accelerator
+
+from endolens.core.errors import InputError
+from endolens.core.files import write_text
+from endolens.core.progress import Progress, silent
+from endolens.core.tables import write_csv
+from endolens.datasets.samples import Sample
+from endolens.runtime.card import CARD, find_model
+from endolens.training.batches import stored_size
+from endolens.training.examples import Examples, write_examples
+from endolens.training.learner import starting_graph
+from endolens.training.loop import Trainer
+from endolens.training.plan import Plan, make_plan
+from endolens.training.recipe import Recipe
+from endolens.training.tasks import Row
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    history: list[Row]  # a row for each epoch: its losses, validation figures and seconds
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+
+def train_model(
+    recipe: Recipe,
+    samples: Sequence[Sample],
+    out: Path,
+    *,
+    start_from: str | Path | None = None,
+    allow_leaks: str | None = None,
+    export: bool = True,
+    progress: Progress = silent,
+    after_epoch: Callable[[Run], None] = lambda run: None,
+) -> Run:
+    """Train into `out`, or go on where the same run stopped. Test rows are never used.
+
+    Without `export`, or without OpenVINO, the model folder gets its weights and card but no graph.
+    """
+    accelerator = Accelerator(mixed_precision="no")  # the loop chooses the precision
+    progress = progress if accelerator.is_main_process else silent
+    parent = find_model(start_from) if start_from else None
+    plan = make_plan(recipe, samples, parent, allow_leaks, progress)
+    with accelerator.main_process_first():
+        graph = starting_graph(plan)
+
+    def record(history: list[Row]) -> None:
+        columns = list(history[-1])
+        write_csv(out / "history.csv", columns, (map(row.get, columns) for row in history))
+        after_epoch(Run(out, history))
+
+    with _claimed(out, plan, accelerator):
+        trainer = Trainer(plan, graph, accelerator, out / "checkpoint.pt")
+        run = Run(out, trainer.history)
+        if (run.model / CARD).exists():
+            return run
+        frames = out / ".frames"
+        with accelerator.main_process_first():
+            train = _examples(frames / "train.npy", plan.train, plan, stored_size(recipe), progress)
+            val = _examples(frames / "val.npy", plan.val, plan, recipe.size, progress)
+        trainer.fit(train, val, progress, record)
+        if accelerator.is_main_process:
+            from endolens.training.finish import finish_model
+
+            exportable = export and find_spec("openvino") is not None
+            finish_model(graph.network, plan, run.model, accelerator.device, exportable, progress)
+            shutil.rmtree(frames)
+    accelerator.wait_for_everyone()
+    return run
+
+
+def _examples(
+    path: Path, samples: list[Sample], plan: Plan, size: int, progress: Progress
+) -> Examples:
+    if samples and not path.exists():
+        write_examples(path, samples, plan.recipe.task, size, progress)
+    return Examples(path, samples, plan.card.classes)
+
+
+@contextmanager
+def _claimed(out: Path, plan: Plan, accelerator: Accelerator) -> Iterator[None]:
+    """Hold the folder for this run, which must be the one that began there if any did."""
+    if not accelerator.is_main_process:
+        accelerator.wait_for_everyone()
+        yield
+        return
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(out / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"Another run is training in {out}. Choose another folder.") from None
+    with lock:
+        path = out / "run.json"
+        order = hashlib.sha256(repr([s.image.name for s in plan.train + plan.val]).encode())
+        identity = plan.card.model_dump(
+            mode="json", include={"recipe", "classes", "data", "initialised_from"}
+        ) | {"order": order.hexdigest()}
+        same = path.exists() and json.loads(path.read_bytes()) == identity
+        if not same and any((out / name).exists() for name in ("checkpoint.pt", "model")):
+            raise InputError(
+                f"{out} holds a run with another recipe or other data. "
+                "Choose another folder, or repeat that run's command to resume it."
+            )
+        if not same:
+            shutil.rmtree(out / ".frames", ignore_errors=True)
+            write_text(path, json.dumps(identity, indent=1))
+        accelerator.wait_for_everyone()
+        yield

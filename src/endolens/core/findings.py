@@ -78,6 +78,7 @@ class ModelSummary(Record):
     precision: str
     summary: str
     limits: tuple[str, ...]
+    leak_override: str | None = None
 
 
 class Source(Record):

@@ -42,11 +42,15 @@ class Worker:
     threads: int | None
 
     def __call__(self, job: Job) -> Scan:
-        return run_job(job, _model_of(self, threading.get_ident()))
+        study = open_study(job.path, stills_only=True)
+        if study.fingerprint != job.source.fingerprint:
+            raise MediaError(f"{job.path} changed while it waited for its turn. Scan it again.")
+        return run_job(job, study, _model_of(self, threading.get_ident()))
 
 
 @lru_cache(maxsize=16)
 def _model_of(worker: Worker, thread: int) -> Model:
+    """Each of a worker's threads loads the model once."""
     model = load_scanner(
         worker.model,
         precision=worker.precision,
@@ -72,18 +76,13 @@ def claim_job(path: Path, source: Source, out: Path, model: Model, options: Opti
     return Job(path.absolute(), folder.absolute(), source, options)
 
 
-def run_job(
-    job: Job, model: Model, progress: Progress = silent, study: Study | None = None
-) -> Scan:
+def run_job(job: Job, study: Study, model: Model, progress: Progress = silent) -> Scan:
     key = scan_key(job.source, model, job.options.top, job.options.masks)
     done = job.folder / _DONE
     with suppress(OSError, InputError):
         if done.read_text() == key:
             return read_scan(job.folder)
     done.unlink(missing_ok=True)
-    study = study or open_study(job.path)
-    if study.fingerprint != job.source.fingerprint:
-        raise MediaError(f"{job.path} changed while it waited for its turn. Scan it again.")
     scan = scan_study(study, job.source, job.folder, model, job.options, progress)
     write_text(done, key)
     return scan

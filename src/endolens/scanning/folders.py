@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -105,11 +105,9 @@ def _move_aside(folder: Path) -> None:
 
 def mark_unfinished(folder: Path, notice: Report) -> None:
     """Say that the folder has no result yet, unless it holds an earlier one that is whole."""
-    try:
-        if read_scan(folder).report.finished:
+    with suppress(InputError):
+        if (current := read_scan(folder).report).finished or current == notice:
             return
-    except InputError:
-        pass
     _withdraw(folder, notice)
 
 
@@ -120,7 +118,7 @@ def _withdraw(folder: Path, notice: Report) -> None:
     write_text(folder / SIGHTINGS, "")
 
 
-def refuse_foreign(folder: Path, names: Mapping[str, str]) -> None:
+def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
     """Stop if a new file would replace one that a person added or edited."""
     ledger = _read_ledger(folder)
     for name in names:

@@ -98,14 +98,14 @@ class Gallery:
         if held := self._best.pop(index, None):
             frame, prediction = held
             field = frame.field_xyxy
-            view = frame.picture.view(field, _fit(field, BEST[0]))
+            view = frame.picture.view(field, fit(field, BEST[0]))
             self._write(_name(index), hide_corners(view), BEST[1])
-            heat = cv2.convertScaleAbs(prediction.heat(_fit(field, HEAT[0])), alpha=255)
+            heat = cv2.convertScaleAbs(prediction.heat(fit(field, HEAT[0])), alpha=255)
             self._write(_name(index, "-heat"), np.asarray(heat, np.uint8), HEAT[1])
 
     def _write_small(self, index: int) -> None:
         if held := self._small.pop(index, None):
-            view = resize(held[0], _fit(held[1], SMALL[0]))
+            view = resize(held[0], fit(held[1], SMALL[0]))
             self._write(_name(index, "-small"), hide_corners(view), SMALL[1])
 
     def _write(self, name: str, pixels: Pixels, most_bytes: int) -> None:
@@ -121,7 +121,11 @@ def _name(index: int, kind: str = "") -> str:
     return f"{PICTURES}/{index}{kind}.jpg"
 
 
-def _fit(field_xyxy: Box, longest: int) -> Size:
+def fit(field_xyxy: Box, longest: int) -> Size:
+    """The size of a picture of the field of view. It is never enlarged."""
     height, width = field_xyxy[3] - field_xyxy[1], field_xyxy[2] - field_xyxy[0]
     scale = min(1.0, longest / max(height, width))
     return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+_fit = fit

@@ -25,6 +25,7 @@ class Options:
     masks: bool = False
     top: int | None = None
     treat_as: Arrangement | None = None
+    synthetic: bool = False
 
     def __post_init__(self) -> None:
         if self.top is not None and self.top < 1:
@@ -50,7 +51,7 @@ def load_scanner(
     return loaded
 
 
-def describe(study: Study, model: Model, options: Options, *, synthetic: bool = False) -> Source:
+def describe(study: Study, model: Model, options: Options) -> Source:
     """A folder is separate stills to a segmenter and one sequence to a classifier."""
     kind: Literal["video", "sequence", "stills"]
     if study.kind == "image" or options.treat_as == "stills":
@@ -64,7 +65,7 @@ def describe(study: Study, model: Model, options: Options, *, synthetic: bool = 
         kind=kind,
         fingerprint=study.fingerprint,
         duration_s=study.duration_s,
-        synthetic=synthetic,
+        synthetic=options.synthetic,
     )
 
 

@@ -75,7 +75,7 @@ class Recorder:
             stack.enter_context(folders.exclusive(self._folder))
             folders.mark_unfinished(self._folder, self._notice)
             self._journal = Journal(self._work, self._key, stack)
-            self._rows = csv.writer(self._journal.frames, lineterminator="\n")
+            self._rows = csv.writer(self._journal.frames)
             if saved := self._journal.resumed:
                 self.next_frame, self._last_time_s = saved.next_frame, saved.last_time_s
                 self._linker, self._leaders = saved.linker, saved.leaders

@@ -195,3 +195,13 @@ def test_scores_from_a_spreadsheet_with_a_gap_and_an_empty_class(tmp_path):
     table.write_text("image,score\n0.png,0.5\n1.png,7.3\n")
     with pytest.raises(InputError, match=r"line 3: '7\.3' is not a number from 0 to 1"):
         endolens.evaluate(data, predictions=table)
+
+
+def test_a_class_that_no_image_has_can_still_be_the_wrong_answer(tmp_path):
+    data = write_data(tmp_path, [{"label": "ulcer"}, {"label": "normal"}])
+    table = tmp_path / "scores.csv"
+    table.write_text("image,normal,ulcer,polyp,age\n0,0.1,0.2,0.7,61\n1,0.8,0.1,0.1,45\n")
+    assert endolens.evaluate(data, predictions=table).columns["predicted"][0] == "polyp"
+    table.write_text("image,normal,ulcer\n0,0.1,0.2\n1,0.8,0.2\n")
+    with pytest.raises(InputError, match=r"line 2: .* add up to 0\.3"):
+        endolens.evaluate(data, predictions=table)

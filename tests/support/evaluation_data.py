@@ -39,7 +39,7 @@ def write_data(folder, cases):
     """A manifest. A case's `truth` boxes make its mask, and its `shown` boxes are painted blue."""
     rows = []
     for index, case in enumerate(cases):
-        row = {"image": f"images/{index}.png"} | case
+        row = {"image": f"images/{index}.png", "source": "data"} | case
         truth = row.pop("truth", None)
         shown = row.pop("shown", truth or ())
         save(folder / row["image"], toy_frame(*shown, size_hw=SIZE_HW, seed=index))

@@ -124,7 +124,7 @@ def macro_auc(each: Sequence[Metric]) -> Metric:
 
 
 def calibration_bins(confidence: Floats) -> Indices:
-    return np.clip(np.ceil(confidence * CALIBRATION_BINS) - 1, 0, None).astype(np.intp)
+    return np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1].searchsorted(confidence)
 
 
 def calibration_error(confidence: Floats, right: Floats) -> Metric:

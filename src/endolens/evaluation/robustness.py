@@ -101,4 +101,6 @@ def _measure(before: Columns, after: Columns) -> Robustness:
     answers = codes(np.concatenate([before[said], after[said]])).reshape(2, -1)
     metrics["kappa"] = Decisions(answers[0], answers[1], int(answers.max()) + 1).kappa()
     gains = 1.0 * (after[said] == before[truth]) - (before[said] == before[truth])
-    return Robustness(**estimate(metrics, patient), mcnemar_p=mcnemar(gains, patient))
+    return Robustness.model_validate(
+        {**estimate(metrics, patient), "mcnemar_p": mcnemar(gains, patient)}
+    )

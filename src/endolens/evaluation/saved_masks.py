@@ -23,6 +23,7 @@ from endolens.evaluation.matching import MAP_SUFFIXES, match
 from endolens.evaluation.pranet import Grey
 from endolens.media.images import open_image
 from endolens.media.masks import read_mask
+from endolens.media.pictures import resize
 
 
 def find_maps(folder: Path) -> list[Path]:
@@ -63,14 +64,14 @@ def evaluate_masks(
         try:
             if file is None:
                 raise MediaError("No file has its stem.")
-            chances = reader.read(file)
+            chances: NDArray[Any] = reader.read(file)
         except MediaError as error:
             ledger.missing[index] = str(error)
             size_hw = (1, 1) if truth is None else truth.shape
             chances = np.full(size_hw, 0 if lesion else 255, np.uint8)
         if truth is not None and chances.shape != truth.shape:
             resized.add(index)
-            chances = np.asarray(cv2.resize(chances, truth.shape[::-1]))
+            chances = resize(chances, truth.shape)
         white = 255 if chances.dtype == np.uint8 else 1
         predicted = chances >= (np.uint8(np.ceil(threshold * 255)) if white == 255 else threshold)
         scored = rows.score_mask(predicted, chances, truth, protocol)
@@ -102,10 +103,10 @@ class _MapReader:
             return values.astype(np.float32)
         # A peak of 1 is a 0/1 mask, unless the tool saves soft maps and this one is very faint.
         if peak == 1 and not self._survey[0]:
-            return (values * 255).astype(np.uint8)
+            return np.asarray(values * 255, np.uint8)
         if values.dtype == np.uint8 or (peak <= 255 and not all(self._survey)):
             return values.astype(np.uint8, copy=False)
-        return (values / 65535).astype(np.float32)
+        return np.asarray(values / 65535, np.float32)
 
     @cached_property
     def _survey(self) -> tuple[bool, bool]:

@@ -66,7 +66,7 @@ def evaluate_scans(folder: Path, truth_path: Path, *, by: Sequence[str] = ()) ->
         name=model.name,
         fingerprint=model.fingerprint,
         threshold=model.threshold,
-        leak_override=getattr(model, "leak_override", None),
+        leak_override=model.leak_override,
         status="incomplete" if missing or strangers or partial else "complete",
         missing=missing,
         left_out=dict.fromkeys(strangers, "The table has no row for it."),
@@ -102,7 +102,8 @@ def _score(scan: Scan, video: VideoTruth) -> tuple[Row, dict[str, Row]]:
     read = np.array([frame.state != "unreadable" for frame in frames], dtype=bool)
     flagged = np.array([frame.flagged for frame in frames], dtype=bool)
     names = list(video.lesions)
-    in_view, first = np.zeros(len(frames), bool), {}
+    in_view = np.zeros(len(frames), bool)
+    first: dict[int, int] = {}
     places: dict[int, list[tuple[int, Stretch]]] = defaultdict(list)
     for lesion, name in enumerate(names):
         for stretch in video.lesions[name]:

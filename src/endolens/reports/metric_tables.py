@@ -6,6 +6,8 @@ from endolens.evaluation.comparison import Comparison
 from endolens.evaluation.results import Estimate, Estimates, Metrics
 from endolens.reports.tables import Cell, Table, leak_notes
 
+Rows = list[list[Cell]]
+
 _INTERVALS = "In brackets: 95% intervals, from resampling patients."
 _TITLES = {
     "iou": "IoU",
@@ -62,10 +64,12 @@ def evaluation_tables(metrics: Metrics) -> dict[str, Table]:
         notes += (f"Incomplete: {counts} left out.",)
 
     def grid(title: str, first: str, parts: Mapping[str, Estimates], names: Sequence[str]) -> Table:
-        rows = [[key, part[names[0]].n, *(part[n] for n in names)] for key, part in parts.items()]
+        rows: Rows = [
+            [key, part[names[0]].n, *(part[n] for n in names)] for key, part in parts.items()
+        ]
         return Table(title, [first, "n", *map(metric_title, names)], rows, notes)
 
-    overall = [
+    overall: Rows = [
         [metric_title(name), e, e.n, e.patients] for name, e in metrics.overall.items() if e.n
     ]
     tables = {
@@ -78,7 +82,7 @@ def evaluation_tables(metrics: Metrics) -> dict[str, Table]:
     if metrics.by_class:
         names = list(next(iter(metrics.by_class.values())))
         tables["by_class"] = grid("Each class against the rest", "Class", metrics.by_class, names)
-        counted = [
+        counted: Rows = [
             [name, *row] for name, row in zip(metrics.classes, metrics.confusion, strict=True)
         ]
         header = ["True class", *(f"Predicted {name}" for name in metrics.classes)]
@@ -95,7 +99,7 @@ def evaluation_tables(metrics: Metrics) -> dict[str, Table]:
 
 
 def _by_source(title: str, metrics: Metrics, names: Sequence[str], notes: Sequence[str]) -> Table:
-    rows: list[list[Cell]] = [
+    rows: Rows = [
         [name, s.training, s.n, s.patients, *(metrics.by_source[name][n] for n in names)]
         for name, s in metrics.sources.items()
     ]

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 _LISTED = 10
 
+Out = Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")]
+
 
 class Arrangement(StrEnum):
     STILLS = "stills"
@@ -22,9 +24,7 @@ def scan(
         list[Path],
         typer.Argument(help="Videos, DICOM files, images or folders of frames.", readable=False),
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")] = Path(
-        "results"
-    ),
+    out: Out = Path("results"),
     model: Annotated[
         str, typer.Option(help="A model folder, or a name from `endolens models`.")
     ] = "polyp-fast",

@@ -11,10 +11,17 @@ function undecided({ id, label, best_frame, first_frame, last_frame, best_s, box
   return { id, verdict: "undecided", label, note: "", ...where };
 }
 
-function missedAt(frame, label, box_xyxy) {
+function missedAt({ frame, label, box_xyxy = null, outline = [] }) {
   const id = `missed-${crypto.getRandomValues(new Uint32Array(1))[0].toString(36)}`;
   const where = { frame, first_frame: frame, last_frame: frame, time_s: secondsAt(frame) };
-  return { id, verdict: "missed", label, note: "", ...where, box_xyxy, outline: [] };
+  return { id, verdict: "missed", label, note: "", ...where, box_xyxy, outline };
+}
+
+function lesionLabel(typed, otherwise) {
+  const label = typed.trim();
+  if (label.toLowerCase() !== "normal") return label || otherwise;
+  say("A label names a lesion. To say that there is none, reject the finding.", "warn");
+  return otherwise;
 }
 
 const touched = ({ id, verdict, note, label }) =>
@@ -23,17 +30,18 @@ const withVerdict = (...verdicts) =>
   [...decisions.values()].filter((decision) => verdicts.includes(decision.verdict));
 
 function asText() {
-  // Only an accepted outline is ever used again, and the browser's store is small.
-  const brief = (one) => (one.verdict === "accepted" ? one : { ...one, outline: [] });
+  // Only a lesion's outline is ever used again, and the browser's store is small.
+  const brief = (one) => (["accepted", "missed"].includes(one.verdict) ? one : { ...one, outline: [] });
   return JSON.stringify({ format: FORMAT, ...scan.stamp, decisions: [...decisions.values()].map(brief) });
 }
 
 function isDecision(saved) {
   if (typeof saved?.label !== "string" || typeof saved.note !== "string") return false;
   if (findings.has(saved.id)) return ["undecided", "accepted", "rejected"].includes(saved.verdict);
-  const box = saved.box_xyxy;
-  const boxFits = box === null || (box?.length === 4 && box.every?.(Number.isInteger));
-  return saved.verdict === "missed" && saved.frame in scan.scores && boxFits;
+  const pixels = (list, length) => Array.isArray(list) && list.length === length && list.every(Number.isInteger);
+  const { verdict, frame, box_xyxy, outline } = saved;
+  const isDrawn = (box_xyxy === null || pixels(box_xyxy, 4)) && outline?.every?.((point) => pixels(point, 2));
+  return verdict === "missed" && Number.isInteger(frame) && frame in scan.scores && isDrawn;
 }
 
 /** The decisions in a saved text, or an error that says why they do not belong here. */
@@ -56,8 +64,9 @@ function parseDecisions(text) {
 }
 
 function adopt(saved) {
-  for (const { id, verdict, label, note, frame, box_xyxy } of saved) {
-    const base = findings.has(id) ? undecided(findings.get(id)) : missedAt(frame, label, box_xyxy);
+  for (const one of saved) {
+    const { id, verdict, label, note } = one;
+    const base = findings.has(id) ? undecided(findings.get(id)) : missedAt(one);
     decisions.set(id, { ...base, id, verdict, label, note });
   }
 }

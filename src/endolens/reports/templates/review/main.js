@@ -41,11 +41,7 @@ function decide(verdict) {
 }
 
 function relabel() {
-  const label = $("label").value.trim();
-  const isNormal = label.toLowerCase() === "normal";
-  say(isNormal ? "To say that there is no lesion, reject the finding." : "", "warn");
-  const original = findings.get(current.id)?.label ?? scan.labels[0];
-  edit({ label: label && !isNormal ? label : original });
+  edit({ label: lesionLabel($("label").value, findings.get(current.id)?.label ?? scan.labels[0]) });
 }
 
 const KEYS = {
@@ -110,7 +106,7 @@ $("file").onchange = async ({ target }) => {
 $("message").onclick = () => say("");
 $("mark").onsubmit = submitMark;
 $("mark-cancel").onclick = () => $("mark").close();
-$("stage").onpointerdown = (event) => dragBox(event, shownFrame);
+$("stage").onpointerdown = (event) => trace(event, shownFrame);
 canvas.onpointermove = showTip;
 canvas.onpointerleave = () => ($("tip").hidden = true);
 canvas.onclick = ({ offsetX }) => {

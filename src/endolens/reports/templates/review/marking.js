@@ -1,6 +1,6 @@
-// Marking what the model missed: by naming a place, or by dragging a box on a picture.
-function addMark(frame, label, box) {
-  const mark = missedAt(frame, label, box);
+// Marking what the model missed: by naming a place, or by drawing on a picture.
+function addMark(facts) {
+  const mark = missedAt(facts);
   decisions.set(mark.id, mark);
   keep();
   refresh(mark.id);
@@ -23,10 +23,20 @@ function askForMark(frame) {
 }
 
 function submitMark() {
-  addMark(findFrame($("mark-where").value.trim()), $("mark-label").value.trim() || scan.labels[0], null);
+  const frame = findFrame($("mark-where").value.trim());
+  addMark({ frame, label: lesionLabel($("mark-label").value, scan.labels[0]) });
 }
 
-function dragBox(start, frame) {
+/** A stroke that comes back to its start is an outline. Any other gives the box around it. */
+function shapeOf(points) {
+  const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));
+  const box_xyxy = [Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)];
+  const { width, height } = rectangle(box_xyxy);
+  const isLoop = Math.hypot(xs[0] - xs.at(-1), ys[0] - ys.at(-1)) < Math.min(width, height) / 2;
+  return { box_xyxy, outline: isLoop ? points : [] };
+}
+
+function trace(start, frame) {
   const picture = start.target.closest("svg");
   if (!picture || start.button) return;
   const field = picture.viewBox.baseVal;
@@ -34,18 +44,19 @@ function dragBox(start, frame) {
     const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(picture.getScreenCTM().inverse());
     return [clamp(x, field.x, field.x + field.width), clamp(y, field.y, field.y + field.height)].map(Math.round);
   };
-  const boxTo = (event) => {
-    const [[x0, y0], [x1, y1]] = [pixel(start), pixel(event)];
-    return [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)];
-  };
-  const band = picture.appendChild(svg("rect", { class: "drawn" }));
+  const points = [pixel(start)];
+  const line = picture.appendChild(svg("polyline", { class: "drawn" }));
   picture.setPointerCapture(start.pointerId);
-  picture.onpointermove = (event) => fill(band, rectangle(boxTo(event)), []);
+  picture.onpointermove = (event) => {
+    points.push(pixel(event));
+    line.setAttribute("points", points.join(" "));
+  };
   picture.onpointerup = picture.onpointercancel = (event) => {
     picture.onpointermove = picture.onpointerup = picture.onpointercancel = null;
-    band.remove();
-    const { width, height } = rectangle(boxTo(event));
+    line.remove();
+    const shape = shapeOf(points);
+    const { width, height } = rectangle(shape.box_xyxy);
     const meant = event.type === "pointerup" && Math.min(width, height) > field.width / 50;
-    if (meant) addMark(frame, scan.labels[0], boxTo(event));
+    if (meant) addMark({ frame, label: scan.labels[0], ...shape });
   };
 }

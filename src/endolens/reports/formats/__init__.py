@@ -1,0 +1,1 @@
+"""A scan and its reader's decisions, in the formats of other systems."""

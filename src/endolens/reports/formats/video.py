@@ -1,0 +1,99 @@
+"""The input again as an MP4, with the findings drawn in and each frame at its own time."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import av
+import numpy as np
+
+from endolens.core.errors import InputError
+from endolens.core.files import replacing
+from endolens.core.frames import Frame, Pixels, Size
+from endolens.core.progress import Progress
+from endolens.media.pictures import resize
+from endolens.reports.decisions import Review
+from endolens.reports.formats import drawing
+from endolens.reports.formats.source import open_source, source_frames, without_border
+from endolens.scanning.results import Sighting, read_sightings, stream_frames
+
+TICKS_PER_S = 90_000
+UNTIMED_FPS = 5  # for frames that have no times
+_BT709 = 1
+
+
+def write_video(review: Review, path: Path, progress: Progress) -> None:
+    """Rejected findings are not drawn. Frames that were not read or assessed say so."""
+    report = review.scan.report
+    frames = _drawn_frames(review)
+    leading = []
+    for time_s, picture in frames:
+        leading.append((time_s, picture))
+        if picture is not None:
+            break
+    else:
+        raise InputError(f"No frame of {review.name} could be read, so there is no video to write.")
+    size_hw = (picture.shape[0] + picture.shape[0] % 2, picture.shape[1] + picture.shape[1] % 2)
+    blank = np.zeros((*size_hw, 3), np.uint8)
+    drawing.draw_caption(blank, ["Not read"], drawing.AMBER, top=False)
+    timed = any(row.time_s for row in stream_frames(review.scan.folder))
+    duration_s = timed and report.source.duration_s
+    rate = max(1, round(report.coverage.frames / duration_s)) if duration_s else UNTIMED_FPS
+
+    with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+        stream.height, stream.width = size_hw
+        codec = stream.codec_context
+        stream.time_base = codec.time_base = Fraction(1, TICKS_PER_S)
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.max_b_frames = 0  # reordered frames get wrong durations at a variable rate
+        pts = -1
+        for index, (time_s, picture) in enumerate(chain(leading, frames)):
+            rgb = blank if picture is None else _letterbox(picture, size_hw)
+            frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
+            frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709")
+            time_s = time_s if timed else index / UNTIMED_FPS
+            pts = max(pts + 1, round((time_s or 0) * TICKS_PER_S))
+            frame.pts, frame.time_base = pts, codec.time_base
+            container.mux(stream.encode(frame))
+            progress(review.name, index + 1, report.coverage.frames)
+        container.mux(stream.encode())
+
+
+def _drawn_frames(review: Review) -> Iterator[tuple[float | None, Pixels | None]]:
+    labels = {decision.id: decision.label for decision, _ in review.standing()}
+    sightings: defaultdict[int, list[Sighting]] = defaultdict(list)
+    for sighting in read_sightings(review.scan.folder):
+        if sighting.finding in labels:
+            sightings[sighting.frame].append(sighting)
+    frames = source_frames(review, open_source(review))
+    for row, frame in zip(stream_frames(review.scan.folder), frames, strict=False):
+        if not isinstance(frame, Frame):
+            yield frame.time_s, None
+            continue
+        picture, seen = without_border(frame), sightings[frame.index]
+        for one in seen:
+            drawing.draw_outline(picture, drawing.polygon(one.outline, one.box_xyxy))
+        if seen:
+            lines = [f"{one.finding} {labels[one.finding]} {one.score:.2f}" for one in seen]
+            drawing.draw_caption(picture, lines, drawing.GREEN, top=True)
+        notes = ["Synthetic"] if review.scan.report.source.synthetic else []
+        if row.state != "analysed":
+            notes.append(f"Not assessed: {row.reason}")
+        if notes:
+            drawing.draw_caption(picture, notes, drawing.AMBER, top=False)
+        yield frame.time_s, picture
+
+
+def _letterbox(picture: Pixels, size_hw: Size) -> Pixels:
+    """The picture in the top left of a frame of this size, shrunk only if it does not fit."""
+    height, width = picture.shape[:2]
+    if (height, width) == size_hw:
+        return picture
+    scale = min(size_hw[0] / height, size_hw[1] / width)
+    if scale < 1:
+        picture = resize(picture, (max(1, int(height * scale)), max(1, int(width * scale))))
+    margins = ((0, size_hw[0] - picture.shape[0]), (0, size_hw[1] - picture.shape[1]), (0, 0))
+    return np.pad(picture, margins)

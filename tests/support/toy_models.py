@@ -41,7 +41,9 @@ _CLASSIFIER = """toy (uint8[1,{size},{size},3] image)
 
 def toy_segmenter(folder, size=64, **card):
     text = _SEGMENTER.format(size=size, cells=size // 4, map=_MAP)
-    return _write(folder, text, size, {"task": "segmentation", "classes": ("normal", "polyp")} | card)
+    return _write(
+        folder, text, size, {"task": "segmentation", "classes": ("normal", "polyp")} | card
+    )
 
 
 def toy_classifier(folder, size=64, **card):
@@ -58,8 +60,12 @@ def toy_frame(*boxes_xyxy, size_hw=(240, 320), seed=0):
     rgb = np.full((*size_hw, 3), MUCOSA, np.int16)
     for left, top, right, bottom in boxes_xyxy:
         rgb[top:bottom, left:right] = LESION
-    grain = np.random.default_rng(seed).integers(-20, 21, (size_hw[0] // 8 + 1, size_hw[1] // 8 + 1))
-    return (rgb + grain.repeat(8, 0).repeat(8, 1)[: size_hw[0], : size_hw[1], None]).astype(np.uint8)
+    grain = np.random.default_rng(seed).integers(
+        -20, 21, (size_hw[0] // 8 + 1, size_hw[1] // 8 + 1)
+    )
+    return (rgb + grain.repeat(8, 0).repeat(8, 1)[: size_hw[0], : size_hw[1], None]).astype(
+        np.uint8
+    )
 
 
 def _write(folder, text, size, card):

@@ -8,7 +8,7 @@ from endolens.cli.settings import Set, parse_settings
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="A recipe's name, such as polyp-fast, or a TOML file.")],
+    recipe: Annotated[str, typer.Argument(help="A name such as polyp-fast, or a TOML file.")],
     data: Annotated[list[Path], typer.Option(help="Manifests or folders of annotated frames.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The run's folder.")],
     more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,

@@ -26,6 +26,6 @@ def unguard(cell: str) -> str:
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write a table atomically. `None` becomes an empty cell."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+        writer = csv.writer(file)
         writer.writerow(map(guard, header))
         writer.writerows(map(guard, row) for row in rows)

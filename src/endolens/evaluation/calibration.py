@@ -53,4 +53,5 @@ def choose_threshold(points: list[OperatingPoint], sensitivity: float | None) ->
     """The highest threshold that reaches `sensitivity`, or without one, Youden's."""
     if sensitivity is not None:
         return next(at.threshold for at in points if at.sensitivity >= sensitivity)
-    return max(points, key=lambda at: (at.sensitivity + (at.specificity or 0), -at.threshold)).threshold
+    youden = max(reversed(points), key=lambda at: at.sensitivity + (at.specificity or 0))
+    return youden.threshold

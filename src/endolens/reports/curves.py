@@ -11,6 +11,8 @@ def write_curves(path: Path, history: Sequence[Mapping[str, float]]) -> None:
     with figure(path, (6.4, 4)) as axes:
         for name in history[-1]:
             if name not in ("epoch", "seconds"):
-                axes.plot(epochs, [row[name] for row in history], ".-", label=name.replace("_", " "))
+                axes.plot(
+                    epochs, [row[name] for row in history], ".-", label=name.replace("_", " ")
+                )
         axes.set(xlabel="Epoch", ylim=(0, None))
         axes.legend()

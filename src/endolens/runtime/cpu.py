@@ -10,7 +10,6 @@ import openvino
 
 from endolens.core.errors import ModelError
 from endolens.core.frames import Pixels
-from endolens.runtime.card import GRAPH
 from endolens.runtime.decode import Outputs
 
 
@@ -26,13 +25,13 @@ def supported_precisions() -> tuple[str, ...]:
 
 
 class CpuBackend:
-    def __init__(self, folder: Path, precision: str, threads: int | None) -> None:
+    def __init__(self, graph: Path, precision: str, threads: int | None) -> None:
         try:
-            self._graph = _core().read_model(folder / GRAPH)
+            self._graph = _core().read_model(graph)
         except RuntimeError as error:
             raise ModelError(
-                f"{folder / GRAPH} or its weights are missing or damaged. "
-                "Copy the model folder again."
+                f"{graph} or its weights are missing or damaged. Copy the model folder again, "
+                "or make the graph with `endolens export`."
             ) from error
         self._precision = precision
         self._threads = threads or 0

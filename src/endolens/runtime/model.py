@@ -11,7 +11,7 @@ from endolens.core.errors import InputError, ModelError
 from endolens.core.frames import Frame, Pixels, Unreadable
 from endolens.core.predictions import Prediction
 from endolens.media.pictures import still
-from endolens.runtime.card import Card, find_model, read_card
+from endolens.runtime.card import GRAPH, Card, find_model, read_card
 from endolens.runtime.decode import Outputs, decode
 
 Result = tuple[Frame, Prediction] | tuple[Unreadable, None]
@@ -97,7 +97,7 @@ def load(
     from endolens.runtime.cpu import CpuBackend, supported_precisions
 
     precision = _choose_precision(card, precision, supported_precisions())
-    return Model(folder, card, precision, CpuBackend(folder, precision, threads))
+    return Model(folder, card, precision, CpuBackend(folder / GRAPH, precision, threads))
 
 
 def _threshold_for(card: Card, sensitivity: float) -> float:

@@ -1,15 +1,17 @@
 """An epoch's batches. They depend on the seed and the epoch alone, so a resume is exact."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from endolens.training.appearance import restyle
 from endolens.training.examples import Example, Examples, box_cxcywh
-from endolens.training.geometry import warp
+from endolens.training.geometry import paste, warp
 from endolens.training.recipe import Recipe
 
 
@@ -20,7 +22,7 @@ class Batch(NamedTuple):
     box_cxcywh: Tensor  # (N, 4), all 0 where a frame has no box
 
 
-def collate(examples: list[Example], labels: list[int]) -> Batch:
+def collate(examples: Sequence[Example], labels: Sequence[int]) -> Batch:
     views, truth = (torch.from_numpy(np.stack(each)) for each in zip(*examples, strict=True))
     boxes = torch.from_numpy(np.stack([box_cxcywh(example.truth) for example in examples]))
     return Batch(views, truth[:, None], torch.tensor(labels), boxes)
@@ -51,7 +53,9 @@ class Epoch(Dataset[Batch]):
         self.size = size_in_epoch(recipe, epoch)
         self.seed = [recipe.seed, epoch]
         repeats = np.where(examples.normal, recipe.normal_repeats, 1)
-        rows = np.random.default_rng(self.seed).permutation(np.arange(len(examples)).repeat(repeats))
+        rows = np.random.default_rng(self.seed).permutation(
+            np.arange(len(examples)).repeat(repeats)
+        )
         batch_size = max(2, min(recipe.batch_size, len(rows) // ranks))
         steps = -(-len(rows) // (batch_size * ranks))
         self.rows = np.resize(rows, (steps, ranks, batch_size))[:, rank]
@@ -62,9 +66,16 @@ class Epoch(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([*self.seed, step])
+        examples, labels = zip(*(self._augmented(row, rng) for row in self.rows[step]), strict=True)
+        return collate(examples, labels)
+
+    def _augmented(self, row: int, rng: Generator) -> tuple[Example, int]:
         how, soft = self.recipe.augment, self.recipe.task == "segmentation"
-        examples = [
-            restyle(warp(self.examples[row], self.size, how, rng, soft=soft), how, rng)
-            for row in self.rows[step]
-        ]
-        return collate(examples, [self.examples.labels[row] for row in self.rows[step]])
+        example = warp(self.examples[row], self.size, how, rng, soft=soft)
+        # A classifier's frame has one label, so only a normal frame can take another's.
+        if how.paste and (soft or self.examples.normal[row]) and rng.random() < how.paste:
+            other = int(rng.integers(len(self.examples)))
+            donor = warp(self.examples[other], self.size, how, rng, soft=soft)
+            if self.examples.normal[other] or donor.truth.any():
+                example, row = paste(example, donor, rng), other
+        return restyle(example, how, rng), self.examples.labels[row]

@@ -1,57 +1,22 @@
-"""The ONNX graph of a model folder, and its check against PyTorch."""
+"""The ONNX graph of a model folder."""
 
 import json
 import logging
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import NamedTuple
 
-import numpy as np
 import onnx_ir as ir
 import onnxscript.optimizer
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from endolens.core.errors import EndolensError
+from endolens.core.errors import InputError
 from endolens.core.files import replacing
-from endolens.core.progress import Progress, silent
-from endolens.datasets.samples import Sample, load_image, load_mask
-from endolens.evaluation.overlap import dice
-from endolens.media.pictures import still
-from endolens.runtime.card import GRAPH, WEIGHTS, Card, Parity, read_card, write_card
-from endolens.runtime.cpu import CpuBackend, supported_precisions
-from endolens.runtime.graph import Graph, TorchBackend, load_graph, named_outputs
-from endolens.runtime.model import Model
+from endolens.runtime.card import CARD, GRAPH, WEIGHTS, read_card
+from endolens.runtime.graph import Graph, named_outputs
 
-SAME_DECISION = 0.995
-DICE_TOLERANCE = 0.005
-_F32_TOLERANCE = 1e-3  # on a score: float32 differs only by the order of its sums
-_ENOUGH_FRAMES = 200  # fewer cannot show that 99.5% of decisions stay the same
-_MOST_FRAMES = 1000
 _STORED_TYPES = {"F16": ir.DataType.FLOAT16, "F32": ir.DataType.FLOAT}
-
-
-def export_model(folder: Path, samples: Sequence[Sample], progress: Progress = silent) -> Card:
-    """Write the folder's graph, and record in its card which precisions agree with PyTorch."""
-    card = read_card(folder)
-    graph = load_graph(folder, card)
-    progress("Exporting", 0, None)
-    write_graph(graph, card.preprocessing.size, folder)
-    samples = samples[:: -(-len(samples) // _MOST_FRAMES)]
-    reference = _answers(Model(folder, card, "f32", TorchBackend(graph)), samples, progress)
-    precisions = {}
-    for name in supported_precisions():
-        model = Model(folder, card, name, CpuBackend(folder, name, None))
-        precisions[name] = _parity(name, _answers(model, samples, progress), reference)
-    if not precisions["f32"].passed:
-        (folder / GRAPH).unlink()
-        raise EndolensError(f"The exported graph disagrees with PyTorch: {precisions['f32']}.")
-    card = card.model_copy(update={"precisions": precisions})
-    write_card(folder, card)
-    return card
 
 
 class _Flat(nn.Module):
@@ -63,8 +28,8 @@ class _Flat(nn.Module):
         return tuple(named_outputs(self.inner(image)).values())
 
 
-def write_graph(graph: Graph, size: int, folder: Path) -> None:
-    """Write a graph that holds no weights of its own, but points into the safetensors file."""
+def write_graph(graph: Graph, size: int, path: Path) -> None:
+    """Write a graph that holds no weights of its own, but points into the file beside it."""
     image = torch.zeros(1, size, size, 3, dtype=torch.uint8)
     with torch.no_grad():
         names = list(named_outputs(graph(image)))
@@ -81,7 +46,7 @@ def write_graph(graph: Graph, size: int, folder: Path) -> None:
         )
     assert program is not None
     model = program.model
-    stored = _stored_tensors(folder)
+    stored = _stored_tensors(path.parent)
     # While the weights are inputs, the optimiser cannot fold them into copies.
     weights = [
         _as_input(model.graph, value, stored[name])
@@ -95,8 +60,18 @@ def write_graph(graph: Graph, size: int, folder: Path) -> None:
             value.const_value = stored[str(value.name)]
             model.graph.register_initializer(value)
     ClearMetadataAndDocStringPass()(model)  # stack traces, with this computer's paths
-    with replacing(folder / GRAPH) as partial:
-        ir.save(model, partial)
+    ir.save(model, path)
+
+
+def write_plain_onnx(folder: Path, path: Path) -> None:
+    """One file with its float32 weights inside, and the card in its metadata."""
+    if path.resolve().parent == folder.resolve() and path.name in (GRAPH, WEIGHTS, CARD):
+        raise InputError(f"{path} is a part of the model. Choose another name.")
+    model = ir.external_data.load_to_model(ir.load(folder / GRAPH))
+    onnxscript.optimizer.optimize_ir(model, input_size_limit=2**31, output_size_limit=2**31)
+    model.metadata_props["endolens_card"] = read_card(folder).model_dump_json()
+    with replacing(path) as partial:
+        ir.save(model, partial, format="protobuf")
 
 
 def _stored_tensors(folder: Path) -> dict[str, ir.ExternalTensor]:
@@ -129,40 +104,3 @@ def _as_input(graph: ir.Graph, weight: ir.Value, stored: ir.ExternalTensor) -> i
     del graph.initializers[str(weight.name)]
     graph.inputs.append(value)
     return value
-
-
-class _Answer(NamedTuple):
-    scores: list[float]
-    decision: str | None
-    dice: float | None
-
-
-def _answers(model: Model, samples: Sequence[Sample], progress: Progress) -> list[_Answer]:
-    answers: list[_Answer] = []
-    results = model.stream(still(load_image(sample)) for sample in samples)
-    for sample, (_, said) in zip(samples, results, strict=True):
-        assert said is not None
-        truth = load_mask(sample, said.size_hw) if model.card.task == "segmentation" else None
-        overlap = dice(said.mask(), truth) if truth is not None and truth.any() else None
-        decision = said.best.label if said.flagged else None
-        answers.append(_Answer(list(said.class_scores.values()), decision, overlap))
-        progress(f"Checking the export in {model.precision}", len(answers), len(samples))
-    return answers
-
-
-def _parity(precision: str, answers: list[_Answer], reference: list[_Answer]) -> Parity:
-    pairs = list(zip(answers, reference, strict=True))
-    same = fmean(a.decision == b.decision for a, b in pairs)
-    furthest = max(float(np.abs(np.subtract(a.scores, b.scores)).max()) for a, b in pairs)
-    changes = [a.dice - b.dice for a, b in pairs if a.dice is not None and b.dice is not None]
-    change = fmean(changes) if changes else None
-    close = abs(change or 0) <= DICE_TOLERANCE and same >= SAME_DECISION
-    return Parity(
-        frames=len(pairs),
-        same_decision=same,
-        score_difference=furthest,
-        dice_difference=change,
-        passed=furthest <= _F32_TOLERANCE
-        if precision == "f32"
-        else close and len(pairs) >= _ENOUGH_FRAMES,
-    )

@@ -56,9 +56,9 @@ def finish_model(
     }
     write_card(draft, plan.card.model_copy(update=facts | fit(backend, plan)))
     if export:
-        from endolens.training.export import export_model
+        from endolens.training.parity import export_checked
 
-        export_model(draft, plan.val or plan.train, progress)
+        export_checked(draft, plan.val or plan.train, progress)
     draft.rename(folder)
 
 

@@ -24,7 +24,9 @@ from endolens.training.tasks import Row, averaged, frame_figures, loss_function
 
 
 class Trainer:
-    def __init__(self, plan: Plan, graph: Graph, accelerator: Accelerator, checkpoint: Path) -> None:
+    def __init__(
+        self, plan: Plan, graph: Graph, accelerator: Accelerator, checkpoint: Path
+    ) -> None:
         self.recipe = plan.recipe
         self.accelerator = accelerator
         self.checkpoint = checkpoint
@@ -75,7 +77,9 @@ class Trainer:
 
     def _train(self, examples: Examples, progress: Progress) -> float:
         recipe, accelerator, epoch = self.recipe, self.accelerator, len(self.history)
-        batches = Epoch(examples, recipe, epoch, accelerator.process_index, accelerator.num_processes)
+        batches = Epoch(
+            examples, recipe, epoch, accelerator.process_index, accelerator.num_processes
+        )
         on_cpu = self.device.type == "cpu"
         loader = DataLoader(
             batches,

@@ -67,6 +67,7 @@ class Augment(Settings, frozen=True):
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.7, 1.4)
     lesion_free_crop: Share = 0.0
     lesion_crop: Share = 0.0  # as close up as those, so that closeness does not mean health
+    paste: Share = 0.0  # a piece of another picture: its lesion if it has one
     light: NonNegativeFloat = 0.0
     colour: NonNegativeFloat = 0.0
     blur: Share = 0.0
@@ -115,7 +116,9 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
 
 
-def load_recipe(recipe: str | Path | Recipe, settings: Mapping[str, object] | None = None) -> Recipe:
+def load_recipe(
+    recipe: str | Path | Recipe, settings: Mapping[str, object] | None = None
+) -> Recipe:
     """A built-in recipe or a TOML file, with `settings` such as `optimiser.rate` changed."""
     content = recipe.model_dump() if isinstance(recipe, Recipe) else _read(recipe)
     for key, value in (settings or {}).items():

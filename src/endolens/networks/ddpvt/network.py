@@ -45,7 +45,9 @@ class DDPVTNet(nn.Module):
         )
         self.mfa = Aggregation(width, attention=config.mfa_attention) if config.mfa else None
         self.plain_head = None if config.mfa else nn.Conv2d(width, 1, 1)
-        self.cnn = CnnDecoder(width, reverse=config.reverse_attention) if config.cnn_decoder else None
+        self.cnn = (
+            CnnDecoder(width, reverse=config.reverse_attention) if config.cnn_decoder else None
+        )
         self.mlp = MlpDecoder(width) if config.mlp_decoder else None
         both = config.cnn_decoder and config.mlp_decoder
         self.fusion = nn.Parameter(torch.zeros(1)) if both and config.learned_fusion else None

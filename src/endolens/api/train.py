@@ -36,10 +36,8 @@ def train(
     from endolens.training.recipe import load_recipe
     from endolens.training.run import train_model
 
-    chosen = load_recipe(recipe, settings)
-    if start_from and (parent := read_card(find_model(start_from))).task == chosen.task:
-        inherited = {"network": parent.recipe["network"], "size": parent.preprocessing.size}
-        chosen = load_recipe(recipe, {**inherited, "start_size": None, **(settings or {})})
+    parent = read_card(find_model(start_from)) if start_from else None
+    chosen = load_recipe(recipe, settings, parent=parent)
     paths = [data] if isinstance(data, str | Path) else data
     return train_model(
         chosen,

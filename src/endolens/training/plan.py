@@ -31,6 +31,8 @@ def make_plan(
     parent: Path | None,
     allow_leaks: str | None,
     progress: Progress,
+    *,
+    checked: bool = False,
 ) -> Plan:
     inherited = read_card(parent) if parent else None
     if inherited and inherited.task != recipe.task:
@@ -39,7 +41,7 @@ def make_plan(
             f"{recipe.task}. Choose a recipe of the model's kind."
         )
     train, val = _training_rows(recipe, samples, inherited is not None, progress)
-    if not allow_leaks:
+    if not (allow_leaks or checked):
         test = [sample for sample in samples if sample.split == "test"]
         refuse_leaks([*train, *val, *test], progress=progress)
     classes = _classes(recipe, train, val, inherited)
@@ -120,10 +122,10 @@ def _origin(recipe: Recipe, inherited: Card | None) -> str:
     if inherited:
         return f"{inherited.name} ({inherited.fingerprint[:12]})"
     network = recipe.network.model_dump()
-    if not network.get("weights") or network.get("shallow_stem"):
+    if not (network.get("weights") and network["encoder"]) or network.get("shallow_stem"):
         return "random weights"
     weights = network["weights"]
-    return weights.name if isinstance(weights, Path) else f"pretrained {network.get('encoder', '')}"
+    return weights.name if isinstance(weights, Path) else f"pretrained {network['encoder']}"
 
 
 def _sources(recipe: Recipe, train: list[Sample], val: list[Sample]) -> list[DataSource]:

@@ -17,7 +17,7 @@ from pydantic import (
 
 from endolens.core.errors import InputError
 from endolens.networks.registry import NetworkConfig, task_of
-from endolens.runtime.card import Task
+from endolens.runtime.card import Card, Task
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
@@ -117,9 +117,18 @@ def recipe_names() -> list[str]:
 
 
 def load_recipe(
-    recipe: str | Path | Recipe, settings: Mapping[str, object] | None = None
+    recipe: str | Path | Recipe,
+    settings: Mapping[str, object] | None = None,
+    *,
+    parent: Card | None = None,
 ) -> Recipe:
-    """A built-in recipe or a TOML file, with `settings` such as `optimiser.rate` changed."""
+    """A built-in recipe or a TOML file, with `settings` such as `optimiser.rate` changed.
+
+    The network and input size of a `parent`, which is to be fine-tuned, replace the recipe's.
+    """
+    if parent and parent.task == load_recipe(recipe).task:
+        inherited = {"network": parent.recipe["network"], "size": parent.preprocessing.size}
+        settings = {**inherited, "start_size": None, **(settings or {})}
     content = recipe.model_dump() if isinstance(recipe, Recipe) else _read(recipe)
     for key, value in (settings or {}).items():
         for part in reversed(key.split(".")):

@@ -44,6 +44,8 @@ def train_model(
     *,
     start_from: str | Path | None = None,
     allow_leaks: str | None = None,
+    checked: bool = False,
+    frames: Path | None = None,
     export: bool = True,
     progress: Progress = silent,
     after_epoch: Callable[[Run], None] = lambda run: None,
@@ -51,11 +53,13 @@ def train_model(
     """Train into `out`, or go on where the same run stopped. Test rows are never used.
 
     Without `export`, or without OpenVINO, the model folder gets its weights and card but no graph.
+    Many runs on the same split can share the caller's leak check (`checked`), and a folder of
+    resized `frames`, which the caller removes.
     """
     accelerator = Accelerator(mixed_precision="no")  # the loop chooses the precision
     progress = progress if accelerator.is_main_process else silent
     parent = find_model(start_from) if start_from else None
-    plan = make_plan(recipe, samples, parent, allow_leaks, progress)
+    plan = make_plan(recipe, samples, parent, allow_leaks, progress, checked=checked)
     with accelerator.main_process_first():
         graph = starting_graph(plan)
 
@@ -69,24 +73,25 @@ def train_model(
         run = Run(out, trainer.history)
         if (run.model / CARD).exists():
             return run
-        frames = out / ".frames"
+        store = frames or out / ".frames"
         with accelerator.main_process_first():
-            train = _examples(frames / "train.npy", plan.train, plan, stored_size(recipe), progress)
-            val = _examples(frames / "val.npy", plan.val, plan, recipe.size, progress)
+            train = _examples(store / "train", plan.train, plan, stored_size(recipe), progress)
+            val = _examples(store / "val", plan.val, plan, recipe.size, progress)
         trainer.fit(train, val, progress, record)
         if accelerator.is_main_process:
             from endolens.training.finish import finish_model
 
             exportable = export and find_spec("openvino") is not None
             finish_model(graph.network, plan, run.model, accelerator.device, exportable, progress)
-            shutil.rmtree(frames)
+            shutil.rmtree(out / ".frames", ignore_errors=True)
     accelerator.wait_for_everyone()
     return run
 
 
 def _examples(
-    path: Path, samples: list[Sample], plan: Plan, size: int, progress: Progress
+    stem: Path, samples: list[Sample], plan: Plan, size: int, progress: Progress
 ) -> Examples:
+    path = Path(f"{stem}-{plan.recipe.task}-{size}.npy")
     if samples and not path.exists():
         write_examples(path, samples, plan.recipe.task, size, progress)
     return Examples(path, samples, plan.card.classes)

@@ -1,9 +1,13 @@
 """Options that every command which reads a data set shares."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+Data = Annotated[
+    list[Path], typer.Argument(help="Manifests, annotation files or folders, read as one data set.")
+]
 Rename = Annotated[
     list[str] | None,
     typer.Option(

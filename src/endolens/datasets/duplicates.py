@@ -19,6 +19,7 @@ from endolens.datasets.unions import Unions
 _NEIGHBOURS = 6
 _ROUNDS = 4
 _CHUNK = 32
+_SAME_FILE, _IDENTICAL = "the same file", "identical"
 _CANDIDATE = 0.9  # the cosine between two spectra from which their pictures are compared
 
 T = TypeVar("T")
@@ -31,6 +32,10 @@ class Match:
     first: int
     second: int
     how: str
+
+    @property
+    def exact(self) -> bool:
+        return self.how in (_SAME_FILE, _IDENTICAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,10 +89,10 @@ def find_copies(samples: Sequence[Sample], thumbnails: Sequence[Thumbnail | None
     distinct: dict[int, Thumbnail] = {}
     for index, (sample, thumb) in enumerate(zip(samples, thumbnails, strict=True)):
         if (first := seen.setdefault(sample.image, index)) != index:
-            join(first, index, "the same file")
+            join(first, index, _SAME_FILE)
         elif thumb is not None and not thumb.blank:
             if (first := seen.setdefault(thumb.key, index)) != index:
-                join(first, index, "identical")
+                join(first, index, _IDENTICAL)
             else:
                 distinct[index] = thumb
 

@@ -21,9 +21,14 @@ Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One or more manifests, annotation files or folders."""
 
 
-def load_dataset(paths: Data, rename: Mapping[str, str] | None = None) -> Dataset:
-    """Read DATA as one data set. Any error in it raises a `DatasetError` that lists them."""
-    dataset = read_dataset(paths, rename)
+def load_dataset(
+    paths: Data, rename: Mapping[str, str] | None = None, *, all_renamed: bool = True
+) -> Dataset:
+    """Read DATA as one data set. Any error in it raises a `DatasetError` that lists them.
+
+    With `all_renamed`, a class in `rename` that the data lacks is an error: it is likely a typo.
+    """
+    dataset = read_dataset(paths, rename, all_renamed=all_renamed)
     if errors := [problem.message for problem in dataset.problems if problem.error]:
         if len(errors) == 1:
             raise DatasetError(errors[0])
@@ -31,7 +36,9 @@ def load_dataset(paths: Data, rename: Mapping[str, str] | None = None) -> Datase
     return dataset
 
 
-def read_dataset(paths: Data, rename: Mapping[str, str] | None = None) -> Dataset:
+def read_dataset(
+    paths: Data, rename: Mapping[str, str] | None = None, *, all_renamed: bool = True
+) -> Dataset:
     """Read all that can be read of DATA, and note the rest in `problems`. No image is decoded."""
     classes = Classes(rename)
     dataset = Dataset()
@@ -43,7 +50,7 @@ def read_dataset(paths: Data, rename: Mapping[str, str] | None = None) -> Datase
         dataset.extend(part)
     if not dataset.forms:
         raise DatasetError("No data was given. Name a manifest, an annotation file or a folder.")
-    if classes.unmet and dataset.samples:
+    if all_renamed and classes.unmet and dataset.samples:
         raise DatasetError(
             f"There is no class '{classes.unmet[0]}' to rename. "
             f"The classes: {', '.join(sorted(classes.met)) or 'none'}."

@@ -42,11 +42,14 @@ class Classes:
 
     def __call__(self, *names: str) -> str | None:
         """The label of an image that shows these classes."""
-        tidy = set(filter(None, map(clean_label, names)))
-        if not tidy & self._rename.keys():
-            tidy = {part for name in tidy for part in name.split(BOTH)}
-        self.met |= tidy
-        classes = {self._rename.get(name, name) for name in tidy}
+        parts = {
+            part for name in filter(None, map(clean_label, names)) for part in name.split(BOTH)
+        }
+        whole = BOTH.join(sorted(parts))
+        self.met |= {whole, *parts} - {""}
+        if whole in self._rename:
+            return self._rename[whole]
+        classes = {self._rename.get(name, name) for name in parts}
         return BOTH.join(sorted(classes - {NORMAL} or classes)) or None
 
     @property

@@ -18,6 +18,7 @@ from endolens.media.masks import read_mask
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+LESION, UNLABELLED = "(lesion)", "(no label)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,15 @@ class Sample:
 def clean_label(text: str) -> str | None:
     """A class name in lower case with single spaces, so that `Polyp ` is `polyp`."""
     return " ".join(text.lower().split()) or None
+
+
+def class_of(sample: Sample, outlined: bool | None) -> str:
+    """The label, or else what the boxes or the mask show. `outlined` is `None` without a mask."""
+    if sample.label:
+        return sample.label
+    if outlined or sample.boxes:
+        return LESION
+    return UNLABELLED if outlined is None else NORMAL
 
 
 def group_key(sample: Sample) -> str | None:

@@ -1,6 +1,7 @@
 """Dividing samples so that no patient and no picture is on two sides."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
@@ -10,11 +11,14 @@ import numpy as np
 from endolens.core.errors import DatasetError, InputError
 from endolens.core.progress import Progress, silent
 from endolens.datasets.duplicates import find_copies, read_thumbnails
-from endolens.datasets.samples import SPLITS, Sample, Split, group_key
+from endolens.datasets.samples import SPLITS, Sample, Split, class_of, group_key, stored_mask
 from endolens.datasets.unions import Unions
 
 Unit = list[int]
 """The positions of samples that must stay together."""
+
+Strata = tuple[tuple[str, str], ...]
+"""A sample's class and source, each under the name of its column."""
 
 
 def split_samples(
@@ -34,21 +38,22 @@ def split_samples(
         raise InputError("Ratios must be 0 or more, and not all 0.")
     names = [cast(Split, name) for name in ratios if ratios[name]]
     units = find_units(samples, progress)
-    parts = _apportion(samples, units, [ratios[name] for name in names], seed)
+    parts = _apportion(_strata(samples), units, [ratios[name] for name in names], seed)
     return _assign(samples, dict(zip(names, parts, strict=True)))
 
 
 def k_folds(
     samples: Sequence[Sample], count: int, val: float, seed: int, *, progress: Progress = silent
-) -> dict[str, list[Sample]]:
+) -> list[list[Sample]]:
     """Each sample is tested in one fold. A share `val` of each fold's other samples validates."""
     if count < 2:
         raise InputError("Cross-validation needs at least 2 folds.")
-    parts = _apportion(samples, find_units(samples, progress), [1.0] * count, seed)
-    folds = {}
-    for number, test in enumerate(parts, 1):
+    strata = _strata(samples)
+    parts = _apportion(strata, find_units(samples, progress), [1.0] * count, seed)
+    folds = []
+    for test in parts:
         rest = [unit for part in parts if part is not test for unit in part]
-        folds[f"fold-{number}"] = _around(samples, test, rest, val, seed)
+        folds.append(_assign(samples, _around(strata, test, rest, val, seed)))
     return folds
 
 
@@ -62,12 +67,12 @@ def leave_one_out(
     centres = [_centre(sample, column) for sample in samples]
     if len(set(centres)) < 2:
         raise DatasetError(f"Every image has the same '{column}', so none can be left out.")
-    units = find_units(samples, progress)
+    units, strata = find_units(samples, progress), _strata(samples)
     folds = {}
     for centre in dict.fromkeys(centres):
         test = [index for index, own in enumerate(centres) if own == centre]
         rest = [unit for unit in units if all(centres[index] != centre for index in unit)]
-        folds[centre] = _around(samples, [test], rest, val, seed)
+        folds[centre] = _assign(samples, _around(strata, [test], rest, val, seed))
     return folds
 
 
@@ -93,12 +98,12 @@ def _centre(sample: Sample, column: str) -> str:
 
 
 def _around(
-    samples: Sequence[Sample], test: list[Unit], rest: list[Unit], val: float, seed: int
-) -> list[Sample]:
+    strata: list[Strata], test: list[Unit], rest: list[Unit], val: float, seed: int
+) -> dict[Split, list[Unit]]:
     if not 0 <= val < 1:
         raise InputError("The validation share must be at least 0 and under 1.")
-    parts = _apportion(samples, rest, [1 - val, val] if val else [1.0], seed)
-    return _assign(samples, {**dict(zip(SPLITS, parts, strict=False)), "test": test})
+    parts = _apportion(strata, rest, [1 - val, val] if val else [1.0], seed)
+    return {**dict(zip(SPLITS, parts, strict=False)), "test": test}
 
 
 def _assign(samples: Sequence[Sample], parts: Mapping[Split, list[Unit]]) -> list[Sample]:
@@ -107,7 +112,7 @@ def _assign(samples: Sequence[Sample], parts: Mapping[Split, list[Unit]]) -> lis
 
 
 def _apportion(
-    samples: Sequence[Sample], units: list[Unit], ratios: list[float], seed: int
+    strata: list[Strata], units: list[Unit], ratios: list[float], seed: int
 ) -> list[list[Unit]]:
     """Deal the units so as to minimise each stratum's chi-square distance from the ratios."""
     if len(units) < len(ratios):
@@ -115,8 +120,8 @@ def _apportion(
             f"{len(ratios)} parts need at least {len(ratios)} patients or videos that share no "
             f"picture, and the data has {len(units)}. Add patients, or ask for fewer parts."
         )
-    loads = [_strata(samples, unit) for unit in units]
-    totals = _strata(samples, [index for unit in units for index in unit])
+    loads = [Counter(key for index in unit for key in strata[index]) for unit in units]
+    totals = Counter(key for unit in units for index in unit for key in strata[index])
     held = {stratum: [0] * len(ratios) for stratum in totals}
     weights = {key: (1 if key[0] == "label" else 0.25) / n**2 for key, n in totals.items()}
 
@@ -148,9 +153,9 @@ def _apportion(
     return parts
 
 
-def _strata(samples: Sequence[Sample], unit: Unit) -> dict[tuple[str, str], int]:
-    counts: dict[tuple[str, str], int] = {}
-    for index in unit:
-        for key in (("label", samples[index].label or ""), ("source", samples[index].source)):
-            counts[key] = counts.get(key, 0) + 1
-    return counts
+def _strata(samples: Sequence[Sample]) -> list[Strata]:
+    def kind(sample: Sample) -> str:
+        mask = None if sample.label else stored_mask(sample)
+        return class_of(sample, None if mask is None else bool(mask.any()))
+
+    return [(("label", kind(sample)), ("source", sample.source)) for sample in samples]

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from endolens.core.errors import DatasetError
+from endolens.core.frames import NORMAL
 from endolens.datasets.dataset import Dataset
 from endolens.datasets.importers.objects import corners, noting_faults
 from endolens.datasets.samples import Sample, Split
@@ -108,10 +109,11 @@ def read_capsule(tree: Tree, path: Path) -> Dataset:
     for name, rows in frames.items():
         with noting_faults(dataset, f"{path}, {name}"):
             expected = tree.root / "labelled_images" / rows[0]["finding_class"] / name
+            marked = [r for r in rows if r.get("x1") and tree.classes(r["finding_class"]) != NORMAL]
             sample = Sample(
                 next(iter(tree.named(name)), expected),
                 label=tree.classes(*(row["finding_class"] for row in rows)),
-                boxes=tuple(corners(_extent(row)) for row in rows if row.get("x1")),
+                boxes=tuple(corners(_extent(row)) for row in marked),
                 group=rows[0]["video_id"],
                 source="kvasir-capsule",
                 split=folds.get(name),

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from endolens.core.errors import DatasetError
-from endolens.core.frames import Box, box_area
+from endolens.core.frames import NORMAL, Box, box_area
 from endolens.datasets.dataset import Dataset
 from endolens.datasets.importers.masks import is_mask_folder
 from endolens.datasets.names import split_named
-from endolens.datasets.samples import Sample
+from endolens.datasets.samples import Sample, clean_label
 from endolens.datasets.sheets import column_key, read_sheet
 from endolens.datasets.tree import Tree
 
@@ -82,10 +82,13 @@ def _sample(row: dict[str, str], extra: dict[str, str], blank: Sample, tree: Tre
     split = split_named(row["split"]) if "split" in row else blank.split
     if "split" in row and not split:
         raise DatasetError(f"the split is '{row['split']}'. Write train, val or test")
+    label = tree.classes(row.get("label", ""))
+    if label == NORMAL != clean_label(row["label"]):  # renamed: what was marked is no lesion
+        row = {name: cell for name, cell in row.items() if name not in ("mask", "boxes")}
     return Sample(
         image=_file(row["image"], tree, mask=False),
         mask=_file(row["mask"], tree, mask=True) if "mask" in row else None,
-        label=tree.classes(row.get("label", "")),
+        label=label,
         boxes=_boxes(row["boxes"]) if "boxes" in row else (),
         group=row.get("group"),
         source=row.get("source", blank.source),

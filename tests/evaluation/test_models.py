@@ -89,3 +89,15 @@ def test_an_unreadable_image_and_a_strange_label_are_stated(tmp_path):
     assert any("ulcer always counts as the wrong class" in note for note in found.metrics.notes)
     renamed = endolens.evaluate(data, model=model, rename={"ulcer": "bleeding"})
     assert renamed.overall["accuracy"].value == 1
+
+
+def test_a_scans_masks_and_scores_give_the_models_own_figures(polyps, tmp_path):
+    model = toy_segmenter(tmp_path / "toy")
+    own = endolens.evaluate(polyps, model=model).overall
+    scan = endolens.scan(polyps.parent / "images", out=tmp_path / "scan", model=model, masks=True)
+    assert endolens.evaluate(polyps, predictions=tmp_path / "scan").overall["dice"] == own["dice"]
+    scores = endolens.evaluate(polyps, predictions=scan.folder / "frames.csv").overall
+    assert [scores[name] for name in ("sensitivity", "specificity")] == [
+        own["sensitivity"],
+        own["specificity"],
+    ]

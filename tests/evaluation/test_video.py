@@ -39,6 +39,7 @@ def run(scans, tmp_path, rows, **options):
 )
 def test_lesions_alerts_and_delay_on_paper(scans, tmp_path, found, missed):
     rows = [{"video": "one.mp4"} | found, {"video": "one.mp4"} | missed, {"video": "two"}]
+    rows.append({"video": "Total"} | missed)
     result = run(scans, tmp_path, rows, out=tmp_path / "out")
     assert {name: each.value for name, each in result.overall.items()} == pytest.approx(
         {
@@ -86,6 +87,7 @@ def test_a_video_with_no_scan_is_missed_and_a_scan_with_no_truth_is_not_clean(sc
         ({"first_frame": 500, "last_frame": 600}, "past the end of one"),
         ({"start_s": 9, "end_s": 3}, "line 2: it ends at 3"),
         ({"first_frame": "1,200", "last_frame": 1300}, "not a frame number"),
+        ({"start_s": "1,200", "end_s": 9}, "decimal comma or thousands"),
         ({"from": 1, "to": 2}, "needs first_frame"),
     ],
 )

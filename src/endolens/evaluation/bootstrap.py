@@ -182,7 +182,9 @@ def _binomial(values: Floats, n: int, patients: int, worth: float) -> tuple[floa
         return (bound, 1.0) if share else (0.0, 1 - bound)
     # Wilson's interval, for as many independent trials as would vary like the resamples.
     variance = values[np.isfinite(values)].var() * worth / (worth - 1)
-    spread = special.stdtrit(worth - 1, TAIL) ** 2 * max(1 / n, variance / (share * (1 - share)))
+    z, t = special.ndtri(TAIL), special.stdtrit(worth - 1, TAIL)
+    trials = share * (1 - share) * (z / t) ** 2 / max(variance, 1e-30)
+    spread = z**2 / min(n, max(worth, trials))
     half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
     return (share + spread / 2 - half) / (1 + spread), (share + spread / 2 + half) / (1 + spread)
 
@@ -192,9 +194,6 @@ def mean_over(metrics: Mapping[str, Metric], patient: Indices, strata: Sequence[
 
     All strata come from one resample, so a patient who is in two of them counts once.
     """
-    if len(strata) == 1:
-        alone = estimate(metrics, patient, strata[0])
-        return {k: e.model_copy(update={"n": int(e.value is not None)}) for k, e in alone.items()}
     members = [np.flatnonzero(stratum) for stratum in strata]
     estimates = {}
     for name, values in resample(metrics, patient, members).items():

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,23 +11,26 @@ from endolens.core.errors import InputError
 from endolens.core.frames import Box
 from endolens.datasets.sheets import column_key, read_sheet
 
+_FOOTERS = ("total", "sum", "mean", "average", "```")
+
 
 def read_rows(path: Path, keys: Collection[str]) -> list[tuple[int, dict[str, str]]]:
     """Each line's number, and its cells by their columns' keys. One of `keys` must be a column."""
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     sheet = read_sheet(path, keys)
-    if sheet is None or not sheet[1]:
+    rows = [row for row in sheet[1] if row[1][0].lower() not in _FOOTERS] if sheet else []
+    if sheet is None or not rows:
         raise InputError(f"{path} needs the column '{next(iter(keys))}', with rows under it.")
     header = [column_key(name) for name in sheet[0]]
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path} has the column '{repeated[0]}' twice. Keep one.")
-    for line, cells in sheet[1]:
+    for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(f"{path}, line {line}: it has more cells than there are columns.")
     return [
         (line, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False)))
-        for line, cells in sheet[1]
+        for line, cells in rows
     ]
 
 
@@ -41,6 +45,9 @@ def at_line(path: Path, line: int) -> Iterator[None]:
 
 def number(text: str, most: float = math.inf) -> float:
     """A number from 0 to `most`, with a decimal point or comma, or as a percentage."""
+    text = unicodedata.normalize("NFKC", text)
+    if most >= 1000 and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(f"{text!r} could hold a decimal comma or thousands. Write it without one.")
     try:
         value = float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
     except ValueError:

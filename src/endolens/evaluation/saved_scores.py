@@ -91,7 +91,7 @@ def _other_classes(table: Sequence[Mapping[str, str]], known: Mapping[str, str])
                     others[key] = key
     with suppress(ValueError):
         for row in table:
-            _chances(row, known | others, list(known))
+            _chances(row, {**known, **others}, list(known))
         return others
     return {}
 

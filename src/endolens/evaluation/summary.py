@@ -44,13 +44,19 @@ def summarise(columns: Columns, training: Mapping[str, Training], **facts: Any) 
         )
         for name, rows in members.items()
     }
+    if len(members) > 1:
+        means = mean_over(metrics, patient, list(members.values()))
+    else:
+        means = {
+            k: e.model_copy(update={"n": int(e.value is not None)}) for k, e in overall.items()
+        }
     notes = [] if task == "video" else _image_notes(columns, classes)
     facts["notes"] = (*facts["notes"], *notes, *_patient_notes(columns, sources, task))
     return Metrics(
         sources=sources,
         overall=overall,
         by_source=split(members),
-        mean_over_sources=mean_over(metrics, patient, list(members.values())),
+        mean_over_sources=means,
         by={name: split(values) for name, values in by.items()},
         **facts,
     )

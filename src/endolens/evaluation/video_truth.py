@@ -65,5 +65,5 @@ def _frame(text: str) -> float:
 
 def _seconds(text: str) -> float:
     """Seconds, or a clock time such as `1:23.5` or `00:01:23`."""
-    parts = reversed(text.split(":", 2))
+    parts = reversed(text.removesuffix("s").split(":", 2))
     return float(sum(cells.number(part) * 60**place for place, part in enumerate(parts)))

@@ -90,7 +90,7 @@ def to_markdown(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A `table` environment, which needs the booktabs package."""
+    """A `table` environment, which shrinks to fit the page. It needs booktabs and graphicx."""
 
     def plain(text: str) -> str:
         return cell_text(text).translate(_LATEX)
@@ -104,13 +104,14 @@ def to_latex(table: Table) -> str:
         r"\begin{table}",
         r"\centering\small",
         rf"\caption{{{plain(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{layout}}}",
         r"\toprule",
         line(table.header),
         r"\midrule",
         *map(line, table.text_rows),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

@@ -103,12 +103,13 @@ def is_copy(a: Thumbnail, b: Thumbnail, turn: int) -> bool:
     first, second = _detail(a.grey), _detail(grey)
     energy = _tiles(first * first + second * second)
     mismatch = _tiles((first - second) ** 2) / (energy + _NOISE)
-    tissue = _tiles((cv2.erode(grey, _NEARBY) < _DARK).astype(np.float32)) == 0
+    shade = cv2.erode(grey, _NEARBY)  # without captions and highlights
+    tissue = _tiles((shade < _DARK).astype(np.float32)) == 0
     evidence = mismatch[tissue & (energy > 2 * _NOISE)]
     if len(evidence) and evidence.mean() > _MISMATCH:
         return False
     if len(evidence) >= 12:
         return True
     # Little detail, which may be only a caption: the shading must be distinctive, and the same.
-    shading = cv2.resize(grey, (_TILES, _TILES), interpolation=cv2.INTER_AREA)[tissue]
+    shading = _tiles(shade.astype(np.float32))[tissue]
     return bool(len(shading) and np.ptp(shading) >= 24 and tint <= 10)

@@ -2,13 +2,14 @@
 
 import csv
 import io
+import locale
 import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from endolens.core.errors import DatasetError
 from endolens.core.tables import unguard
@@ -17,6 +18,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_BYTES = 512 * 2**20
 MAX_ROWS = 2_000_000
 _TITLE_ROWS = 30  # how far down the header may be
+# Without a byte order mark. Excel saves in the computer's own code page.
+_ENCODINGS = ("utf-8", locale.getencoding(), "cp1252")
 
 Row = tuple[int, list[str]]
 """The line's number and its cells."""
@@ -30,10 +33,8 @@ def refuse_oversize(path: Path, size: int | None = None) -> None:
 
 def read_text(path: Path) -> str:
     refuse_oversize(path)
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise DatasetError(f"{path} is not readable as text. Save it as UTF-8.")
-    return str(text)
+    content = path.read_bytes()
+    return (content and UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup) or ""
 
 
 def column_key(name: str) -> str:

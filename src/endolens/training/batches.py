@@ -11,7 +11,8 @@ from torch.utils.data import Dataset
 
 from endolens.training.appearance import restyle
 from endolens.training.examples import Example, Examples, box_cxcywh
-from endolens.training.geometry import paste, warp
+from endolens.training.geometry import warp
+from endolens.training.grafts import erase, paste
 from endolens.training.recipe import Recipe
 
 
@@ -71,7 +72,10 @@ class Epoch(Dataset[Batch]):
 
     def _augmented(self, row: int, rng: Generator) -> tuple[Example, int]:
         how, soft = self.recipe.augment, self.recipe.task == "segmentation"
-        example = warp(self.examples[row], self.size, how, rng, soft=soft)
+        example = self.examples[row]
+        if soft and how.erase and rng.random() < how.erase:
+            example = erase(example, rng)
+        example = warp(example, self.size, how, rng, soft=soft)
         # A classifier's frame has one label, so only a normal frame can take another's.
         if how.paste and (soft or self.examples.normal[row]) and rng.random() < how.paste:
             other = int(rng.integers(len(self.examples)))

@@ -81,31 +81,6 @@ def _elastic(matrix: NDArray[np.float64], size: int, rng: Generator) -> tuple[Ma
     return np.asarray(x), np.asarray(y)
 
 
-def paste(host: Example, donor: Example, rng: Generator) -> Example:
-    """Blend the donor's lesion into the host, often smaller, so that it is seen in another patient.
-
-    A donor without a lesion gives a patch of mucosa, so that the seam tells nothing.
-    """
-    size = len(host.view)
-    region = donor.truth.copy()
-    if not region.any():
-        centre, axes = rng.uniform(0.3, 0.7, 2) * size, rng.uniform(0.15, 0.8, 2) * size
-        cv2.ellipse(region, (centre.tolist(), axes.tolist(), 0), (255,), cv2.FILLED)
-    x, y, width, height = cv2.boundingRect(region)
-    scale = min(1, rng.uniform(0.15, 0.8) * size / max(width, height))
-    shift = rng.uniform(0.25, 0.75, 2) * size - scale * np.array([x + width / 2, y + height / 2])
-    matrix = np.column_stack([scale * np.eye(2), shift])
-    view = cv2.warpAffine(donor.view, matrix, (size, size), borderMode=cv2.BORDER_REFLECT)
-    region, truth = (
-        np.asarray(cv2.warpAffine(plane, matrix, (size, size), flags=cv2.INTER_NEAREST))
-        for plane in (region, donor.truth)
-    )
-    feather = 1 + int(0.2 * scale * min(width, height))
-    weight = cv2.blur((region > 0).astype(np.float32), (feather, feather))
-    blended = cv2.blendLinear(view, host.view, weight, 1 - weight)
-    return Example(np.asarray(blended), np.where(region > 0, truth, host.truth))
-
-
 def hide_border(view: Pixels) -> Pixels:
     """Fill all that is outside the inscribed circle with a mirror image of the inside.
 

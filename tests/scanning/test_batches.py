@@ -87,7 +87,16 @@ def test_a_stopped_batch_skips_what_it_had_finished_and_a_finished_one_starts_af
 
 
 def test_each_video_in_a_folder_is_a_study(inputs, segmenter, tmp_path):
-    batch = endolens.scan_many([inputs[0].parents[1]], tmp_path, model=segmenter)
+    batch = endolens.scan_many(str(inputs[0].parents[1]), tmp_path, model=segmenter)
     assert sorted(scan.coverage.frames for scan in batch.scans.values()) == [1, 100, 100]
     assert {scan.status for scan in batch.scans.values()} == {"complete"}
     assert list(batch.failures) == [inputs[1]]
+
+
+def test_an_input_that_has_gone_missing_keeps_its_earlier_result(inputs, segmenter, tmp_path):
+    path = write_frames(tmp_path, {"case.png": [LEFT]}) / "case.png"
+    folder = endolens.scan(path, tmp_path / "out", model=segmenter).folder
+    before = contents(folder)
+    path.unlink()
+    batch = endolens.scan_many([path, inputs[3]], tmp_path / "out", model=segmenter)
+    assert list(batch.failures) == [path] and contents(folder) == before

@@ -109,7 +109,7 @@ def test_stills_are_separate_and_in_natural_order_and_their_masks_never_collide(
     }
     assert masks == {
         "masks/2.png": False,
-        "masks/2-1.png": True,
+        "masks/2.PNG.png": True,
         "masks/10.png": True,
         "masks/a/1.png": True,
         "masks/b/1.png": False,

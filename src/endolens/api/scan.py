@@ -63,7 +63,7 @@ def scan(
 
 
 def scan_many(
-    paths: Iterable[str | Path],
+    paths: str | Path | Iterable[str | Path],
     out: str | Path = "results",
     *,
     model: str | Path = "polyp-fast",
@@ -83,6 +83,7 @@ def scan_many(
     """
     options = Options(masks, top, treat_as)
     loaded = load_scanner(model, precision=precision, sensitivity=sensitivity)
+    paths = [paths] if isinstance(paths, str | Path) else paths
     studies = _open_all([Path(path) for path in paths], progress)
     jobs = min(jobs, max(1, len(studies)))
     worker = None

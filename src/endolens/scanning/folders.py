@@ -76,6 +76,8 @@ def claim_folder(out: Path, name: str, origin: Origin) -> Path:
             if owner == origin:
                 return folder
             if owner and origin.path and owner.path == origin.path:
+                if not Path(origin.path).exists():  # its drive may only be unplugged
+                    return folder
                 _move_aside(folder)
                 break
             if _is_free(folder):

@@ -1,8 +1,9 @@
 """The mask of every frame, for `--masks`."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from endolens.core.predictions import Prediction
 from endolens.scanning.results import FrameRow
 
 MASKS = "masks"
+_SUFFIX = re.compile(r"\.[a-zA-Z][^./]*$")  # the `.7` of a DICOM identifier is none
 
 
 def stage_mask(work: Path, index: int, prediction: Prediction) -> None:
@@ -25,8 +27,10 @@ def mask_names(rows: Iterable[FrameRow]) -> dict[str, str]:
     names, taken = {}, set()
     for row in rows:
         if row.state != "unreadable":
-            stem = str(PurePosixPath(row.name).with_suffix("")) if row.name else str(row.frame)
-            while stem.casefold() in taken:  # `a.jpg` beside `a.png`, or `A.png` on a Mac
+            stem = _SUFFIX.sub("", row.name) or str(row.frame)
+            if stem.casefold() in taken:  # `a.png` beside `a.jpg`, or `A.jpg` on a Mac
+                stem = row.name
+            while stem.casefold() in taken:
                 stem = f"{stem}-{row.frame}"
             taken.add(stem.casefold())
             names[f"{MASKS}/{stem}.png"] = f"{row.frame}.png"

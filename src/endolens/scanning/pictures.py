@@ -30,7 +30,9 @@ _LETTER = np.ones((7, 7), np.uint8)
 
 def hide_corners(view: Pixels) -> Pixels:
     """Black out what is printed in the dark corners around a round or octagonal field of view."""
-    red, green, blue = cv2.split(cv2.resize(view, (_GRID, _GRID), interpolation=cv2.INTER_NEAREST))
+    red, green, blue = cv2.split(
+        cv2.resize(view, (_GRID, _GRID), interpolation=cv2.INTER_NEAREST_EXACT)
+    )
     lit = (cv2.max(cv2.max(red, green), blue) > _LIT).view(np.uint8)
     solid = cv2.morphologyEx(lit, cv2.MORPH_OPEN, _LETTER)
     regions, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -38,6 +40,9 @@ def hide_corners(view: Pixels) -> Pixels:
     keep = _CIRCLE.copy()
     if body:
         cv2.fillConvexPoly(keep, cv2.convexHull(np.concatenate(body)), 1)
+    keep = np.asarray(
+        cv2.dilate(keep, _LETTER[:3, :3]), np.uint8
+    )  # the edge may lie a cell further out
     mask = cv2.resize(keep * 255, view.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 127
     return np.asarray(cv2.copyTo(view, mask.view(np.uint8), np.zeros_like(view)), np.uint8)
 
@@ -126,6 +131,3 @@ def fit(field_xyxy: Box, longest: int) -> Size:
     height, width = field_xyxy[3] - field_xyxy[1], field_xyxy[2] - field_xyxy[0]
     scale = min(1.0, longest / max(height, width))
     return max(1, round(height * scale)), max(1, round(width * scale))
-
-
-_fit = fit

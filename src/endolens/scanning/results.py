@@ -107,7 +107,7 @@ def read_frames(folder: Path) -> list[FrameRow]:
 
 def stream_frames(folder: Path) -> Iterator[FrameRow]:
     path = folder / FRAMES
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         try:
             rows = csv.reader(file)
             if tuple(next(rows, ())) != FrameRow._fields:

@@ -15,7 +15,7 @@ def evaluate(
         list[Path], Option(help="The truth: a data set, or with --scans a table of lesions.")
     ],
     out: Annotated[Path, Option("--out", "-o", help="The folder for metrics.json and the report.")],
-    more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_data: Annotated[list[Path] | None, typer.Argument(hidden=True)] = None,
     model: Annotated[str | None, Option(help="A shipped model's name, or a model folder.")] = None,
     predictions: Annotated[
         Path | None, Option(help="A folder of saved masks, or a table of saved scores.")

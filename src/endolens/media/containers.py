@@ -89,7 +89,12 @@ def is_cut_off(path: Path, format_name: str) -> bool:
     with path.open("rb") as file:
         head = file.read(4096)
         if format_name == "mpegts":
-            return all(size % packet for packet in (188, 192, 204))
+            file.seek(max(size - 204, 0))
+            tail = file.read()
+            lengths = ((188, 188), (192, 188), (204, 204))  # of a packet, and from its sync byte on
+            return not any(
+                size % whole == 0 and tail[-rest:][:1] == b"G" for whole, rest in lengths
+            )
         if format_name == "avi":
             end = 0
             while head.startswith(b"RIFF"):  # a long recording is a series of these chunks

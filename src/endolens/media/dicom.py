@@ -1,10 +1,11 @@
 """DICOM stills, multi-frame files and video. No tag that names a patient is read."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, chain, islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,8 +13,8 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import uid
-from pydicom.encaps import parse_basic_offsets, parse_fragments
-from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
+from pydicom.encaps import encapsulate, generate_frames, parse_basic_offsets, parse_fragments
+from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder, pixel_array
 
 from endolens.core.errors import MediaError
 from endolens.core.frames import Frame, Pixels, Unreadable
@@ -92,7 +93,7 @@ def read_still(path: Path) -> Pixels:
     if header.is_video:
         raise MediaError(f"{path} holds a video, where one picture is needed.")
     _check_pixels(path, header)
-    if (rgb := next(_pictures(path, header, range(1)))) is None:
+    if (rgb := next(_pictures(path, header))) is None:
         raise MediaError(f"{path} has damaged or incomplete pixel data.")
     return rgb
 
@@ -121,8 +122,8 @@ class MultiFrameStudy:
         self._path, self._header = path, header
         self.name, self.frame_count = path.stem, header.frames
         steps = header.steps_s
-        self._times_s = list(accumulate(steps, initial=0.0)) if len(steps) > 1 else None
-        self.duration_s = (self._time_s(header.frames - 1) or 0) + steps[-1] if steps else None
+        self._times_s = list(accumulate(steps, initial=0.0))
+        self.duration_s = self._time_s(header.frames)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -130,9 +131,9 @@ class MultiFrameStudy:
 
     def frames(self, start: int = 0, ordered: bool = True) -> Iterator[Frame | Unreadable]:
         stride = -(-self.frame_count // SURVEYED)
-        survey = _pictures(self._path, self._header, range(stride // 2, self.frame_count, stride))
+        survey = _pictures(self._path, self._header, stride // 2, stride)
         steady = SteadyField(RgbPicture(rgb) for rgb in survey if rgb is not None)
-        pictures = _pictures(self._path, self._header, range(start, self.frame_count))
+        pictures = _pictures(self._path, self._header, start)
         for index, rgb in enumerate(pictures, start):
             if rgb is None:
                 yield Unreadable(index, "", self._time_s(index), "damaged or missing pixel data")
@@ -142,9 +143,11 @@ class MultiFrameStudy:
             yield Frame(index, "", self._time_s(index), picture, box)
 
     def _time_s(self, index: int) -> float | None:
-        if not self._header.steps_s:
+        steps = self._header.steps_s
+        if not steps:
             return None
-        return round(self._times_s[index] if self._times_s else index * self._header.steps_s[0], 6)
+        known = min(index, len(steps))
+        return round(self._times_s[known] + (index - known) * steps[-1], 6)
 
 
 def _check_pixels(path: Path, header: Header) -> None:
@@ -165,20 +168,40 @@ def _check_pixels(path: Path, header: Header) -> None:
         )
 
 
-def _pictures(path: Path, header: Header, indices: range) -> Iterator[Pixels | None]:
-    """The frames in RGB, with None for each that fails."""
-    is_deflated = header.syntax == uid.DeflatedExplicitVRLittleEndian
-    while indices:
-        # pydicom searches from the file's start for each index that it is given.
-        wanted = None if len(indices) == header.frames else indices
+def _pictures(
+    path: Path, header: Header, start: int = 0, stride: int = 1
+) -> Iterator[Pixels | None]:
+    """The frames in RGB, with None for each that is damaged or missing."""
+    decoders = chain(_stored(path, header), repeat(None))
+    for index, decode in islice(enumerate(decoders), start, None, stride):
+        if decode is None and index >= header.frames:
+            return
         try:
-            arrays = iter_pixels(pydicom.dcmread(path) if is_deflated else path, indices=wanted)
-            while indices:
-                yield _to_rgb(next(arrays), header.tags)
-                indices = indices[1:]
+            rgb = _to_rgb(decode(), header.tags) if decode else None
         except Exception:  # each codec has its own errors
-            yield None
-            indices = indices[1:]
+            rgb = None
+        yield rgb
+
+
+def _stored(path: Path, header: Header) -> Iterator[Callable[[], NDArray[Any]]]:
+    """A way to decode each frame that the file holds, so that one bad frame costs no other."""
+    with suppress(Exception), path.open("rb") as file:
+        decoder = get_decoder(header.syntax)
+        options = as_pixel_options(header.tags, number_of_frames=1)
+        options.pop("extended_offsets", None)
+
+        def decode(frame: bytes) -> NDArray[Any]:
+            return decoder.as_array(encapsulate([frame]), **options)[0]
+
+        if header.syntax.is_encapsulated:
+            file.seek(header.pixels_at + _PIXEL_DATA_HEADER)
+            held = min(header.frames, len(_fragments(path, header)[0]))
+            for frame in generate_frames(file, number_of_frames=held):
+                yield partial(decode, frame)
+        else:
+            source = pydicom.dcmread(path) if header.syntax.is_deflated else path
+            for index in range(header.frames):
+                yield partial(pixel_array, source, index=index)
 
 
 def _to_rgb(samples: NDArray[Any], tags: pydicom.Dataset) -> Pixels:

@@ -26,6 +26,9 @@ def find_field(rgb: Pixels) -> Box:
 def sample_grid(plane: Pixels, size_hw: Size) -> Pixels:
     """The grid's pixels from a picture of this size, or from one of its planes."""
     step = grid_step(size_hw)
+    down, across = (step * have / full for have, full in zip(plane.shape, size_hw, strict=False))
+    if plane.ndim == 2 and down.is_integer() and across.is_integer():
+        return plane[:: int(down), :: int(across)].copy()
     rows = np.arange(0, size_hw[0], step) * plane.shape[0] // size_hw[0]
     columns = np.arange(0, size_hw[1], step) * plane.shape[1] // size_hw[1]
     return plane[rows].take(columns, axis=1)

@@ -17,9 +17,9 @@ from endolens.media.limits import check_count
 from endolens.media.pictures import RgbPicture, still
 from endolens.media.steady import SURVEYED, SteadyField
 
-_VIDEO_SUFFIXES = {
+VIDEO_SUFFIXES = {
     ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".ts", ".mts", ".m2ts", ".wmv", ".asf",
-    ".mpg", ".mpeg", ".vob", ".flv", ".mxf", ".dv", ".h264", ".hevc",
+    ".mpg", ".mpeg", ".vob", ".flv", ".mxf", ".dv", ".h264", ".hevc", ".mjpeg", ".mjpg",
 }  # fmt: skip
 # Pictures that we cannot read are reported as such, never passed over as litter.
 _PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm"}
@@ -51,7 +51,7 @@ def list_media(folder: Path) -> Listing:
         suffix = name[name.rfind(".") :].lower()
         if suffix in _PICTURE_SUFFIXES:
             stills.append(name)
-        elif suffix in _VIDEO_SUFFIXES:
+        elif suffix in VIDEO_SUFFIXES:
             videos.append(name)
         elif suffix in _DICOM_SUFFIXES or _may_be_dicom(folder / name):
             from endolens.media.dicom import read_header

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from endolens.core.errors import MediaError
 from endolens.core.files import replacing
 from endolens.core.frames import Pixels
-from endolens.media.limits import check_size
+from endolens.media.limits import check_size, too_large
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"}
@@ -41,11 +41,15 @@ def open_image(path: Path) -> Image.Image:
                 file.seek(0)
                 return _open_other(path, file.read(132))
             check_size(path, (image.height, image.width))
+            if _has_more_frames(image):
+                raise MediaError(f"{path} holds several pictures. Save each in a file of its own.")
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return image
     except MediaError:
         raise
+    except Image.DecompressionBombError:
+        raise too_large(path) from None
     except Exception as error:  # decoders raise errors of many types on damaged files
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise MediaError(f"{path} cannot be read: {cause}.") from error
@@ -55,6 +59,17 @@ def write_image(path: Path, pixels: NDArray[np.uint8]) -> None:
     """Save an RGB or grey picture atomically, in the format that the suffix names."""
     with replacing(Path(path)) as partial:
         Image.fromarray(pixels).save(partial, quality=90, compress_level=1)
+
+
+def _has_more_frames(image: Image.Image) -> bool:
+    """A camera's preview and a TIFF's thumbnail do not count."""
+    if image.format == "MPO" or not getattr(image, "is_animated", False):
+        return False
+    size = image.size
+    image.seek(1)
+    is_alike = image.size == size
+    image.seek(0)
+    return is_alike
 
 
 def is_dicom(head: bytes) -> bool:

@@ -9,12 +9,14 @@ MAX_FRAMES = 5_000_000  # 23 hours at 60 frames a second
 
 def check_size(source: object, size_hw: Size) -> None:
     """Refuse a picture that is too large, before it is decoded."""
-    height, width = size_hw
-    if height * width > MAX_PIXELS:
-        raise MediaError(
-            f"{source} is {width} x {height} pixels, and the limit is {MAX_PIXELS:,} in all. "
-            "Save it at a smaller size."
-        )
+    if size_hw[0] * size_hw[1] > MAX_PIXELS:
+        raise too_large(source)
+
+
+def too_large(source: object) -> MediaError:
+    return MediaError(
+        f"{source} has more than the limit of {MAX_PIXELS:,} pixels. Make it smaller."
+    )
 
 
 def check_count(source: object, frames: int) -> None:

@@ -3,7 +3,6 @@
 import sys
 import time
 import uuid
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,10 +12,10 @@ import cv2
 import numpy as np
 
 from endolens.core.errors import MediaError
-from endolens.core.frames import Frame, Pixels, Size, Unreadable
+from endolens.core.frames import Frame, Unreadable
 from endolens.media import containers
 from endolens.media.pictures import RgbPicture
-from endolens.media.steady import SURVEYED, SteadyField
+from endolens.media.steady import SteadyField
 from endolens.media.video import DAMAGED
 from endolens.media.yuv import Display, YuvPicture
 
@@ -28,17 +27,6 @@ _LOST = "the source stopped sending"
 
 Arrival = tuple[float | None, YuvPicture | RgbPicture | str]
 """A time from the source, if it has one, and a picture or the reason for none."""
-
-
-@dataclass(frozen=True)
-class _Glance:
-    """All that the field's survey keeps of a picture."""
-
-    size_hw: Size
-    pixels: Pixels
-
-    def grid(self) -> Pixels:
-        return self.pixels
 
 
 @dataclass(frozen=True)
@@ -70,8 +58,7 @@ def paced(frames: Iterator[Frame | Unreadable]) -> Iterator[Frame | Unreadable]:
 
 def _number(arrivals: Iterator[Arrival]) -> Iterator[Frame | Unreadable]:
     """Times count from the first arrival, and the field of view follows the last few seconds."""
-    survey: deque[_Glance] = deque(maxlen=SURVEYED)
-    steady, origin_s, time_s = SteadyField([]), None, 0.0
+    steady, origin_s, time_s = SteadyField(), None, 0.0
     for index, (stamp_s, picture) in enumerate(arrivals):
         if stamp_s is not None:
             if origin_s is None or stamp_s - origin_s < time_s:
@@ -81,8 +68,7 @@ def _number(arrivals: Iterator[Arrival]) -> Iterator[Frame | Unreadable]:
             yield Unreadable(index, "", time_s, picture)
             continue
         if index % _SURVEY_EVERY == 0:
-            survey.append(_Glance(picture.size_hw, picture.grid()))
-            steady = SteadyField(survey)
+            steady.survey(picture)
         yield Frame(index, "", time_s, picture, steady.of(picture))
 
 

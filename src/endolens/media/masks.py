@@ -76,5 +76,5 @@ def _classes(channels: list[NDArray[Any]], level: NDArray[Any]) -> list[tuple[in
     classes = []
     while len(values):
         classes.append(tuple(round(value) for value in values[0].tolist()))
-        values = values[np.abs(values - values[0]).max(axis=1) > 2 * tolerance]
+        values = values[np.abs(values - values[0]).max(axis=1) > tolerance]
     return sorted(classes)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from endolens.core.frames import Box, Frame, Pixels, Size
+from endolens.core.frames import Box, Frame, Mask, Pixels, Size
 from endolens.media.field import find_field, sample_grid
 
 Sample = TypeVar("Sample", bound=np.generic)
@@ -56,6 +56,10 @@ class RgbPicture:
 
     def grid(self) -> Pixels:
         return sample_grid(self.pixels, self.size_hw)
+
+    def tissue(self) -> Mask:
+        red, _, blue = cv2.split(self.grid())
+        return np.asarray(cv2.subtract(red, blue) > 12)
 
 
 def still(rgb: Pixels, index: int = 0, name: str = "") -> Frame:

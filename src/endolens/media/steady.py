@@ -1,10 +1,9 @@
 """One field of view for a whole recording."""
 
-from collections import defaultdict
+from collections import deque
 from collections.abc import Iterable
 from typing import Protocol
 
-import cv2
 import numpy as np
 
 from endolens.core.frames import Box, Mask, Pixels, Size
@@ -15,28 +14,35 @@ SURVEYED = 7
 
 
 class Gridded(Protocol):
-    """A picture that can give the pixels of `field.sample_grid` cheaply."""
+    """A picture that is cheap to look at on the grid of `field.sample_grid`."""
 
     @property
     def size_hw(self) -> Size: ...
 
     def grid(self) -> Pixels: ...
 
+    def tissue(self) -> Mask:
+        """The cells that are reddish."""
+
 
 class SteadyField:
-    """The box that a survey of the recording agrees on, for each picture size.
+    """The box that the latest pictures of a survey agree on, for each picture size.
 
     A picture that shows tissue outside that box gets its own, so a change of layout hides nothing.
     No answer depends on earlier ones, so reading can start anywhere.
     """
 
-    def __init__(self, survey: Iterable[Gridded]) -> None:
-        boxes: defaultdict[Size, list[Box]] = defaultdict(list)
+    def __init__(self, survey: Iterable[Gridded] = ()) -> None:
+        self._votes: deque[tuple[Size, Box]] = deque(maxlen=2 * SURVEYED)
+        self._boxes: dict[Size, Box] = {}
         for picture in survey:
-            grid = picture.grid()
-            if _tissue(grid).mean() > 0.05:  # dark scenes and title cards have no say
-                boxes[picture.size_hw].append(field_on_grid(grid, picture.size_hw))
-        self._boxes = {size_hw: _agree(found, size_hw) for size_hw, found in boxes.items()}
+            self.survey(picture)
+
+    def survey(self, picture: Gridded) -> None:
+        if picture.tissue().mean() > 0.05:  # dark scenes and title cards have no say
+            size_hw = picture.size_hw
+            self._votes.append((size_hw, field_on_grid(picture.grid(), size_hw)))
+            self._boxes[size_hw] = _agree([b for s, b in self._votes if s == size_hw], size_hw)
 
     def of(self, picture: Gridded) -> Box:
         size_hw = picture.size_hw
@@ -45,20 +51,15 @@ class SteadyField:
             return field_on_grid(picture.grid(), size_hw)
         if usual == (0, 0, size_hw[1], size_hw[0]):
             return usual
-        grid, step = picture.grid(), grid_step(size_hw)
+        step = grid_step(size_hw)
         left, top, right, bottom = (-(-edge // step) for edge in usual)
-        outside = _tissue(grid)
+        outside = picture.tissue()
         outside[top:bottom, left:right] = False
         if np.count_nonzero(outside) < 25:
             return usual
-        own = field_on_grid(grid, size_hw)
+        own = field_on_grid(picture.grid(), size_hw)
         reach = max(usual[0] - own[0], usual[1] - own[1], own[2] - usual[2], own[3] - usual[3])
         return own if reach > 2 * step else usual
-
-
-def _tissue(grid: Pixels) -> Mask:
-    red, _, blue = cv2.split(grid)
-    return np.asarray(cv2.subtract(red, blue) > 12)
 
 
 def _agree(boxes: list[Box], size_hw: Size) -> Box:

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from endolens.core.errors import MediaError
 from endolens.core.frames import Frame, Unreadable
-from endolens.media.folders import Listing, StillsStudy, list_media
+from endolens.media.folders import VIDEO_SUFFIXES, Listing, StillsStudy, list_media
 from endolens.media.images import IMAGE_SUFFIXES, is_dicom, read_image
 
 _DEVICE = re.compile(r"(?:/dev/video)?([0-9]{1,3})")
@@ -64,7 +64,7 @@ def open_study(path: str | Path, *, stills_only: bool = False) -> Study:
 
         if dicom.read_header(path).is_video:
             return dicom.open_video(path)
-    elif not (path.suffix.lower() in IMAGE_SUFFIXES or head.startswith(_PICTURE_SIGNATURES)):
+    elif not _is_picture(path, head):
         from endolens.media.video import VideoStudy
 
         return VideoStudy(path)
@@ -96,6 +96,13 @@ def open_live(source: str | int | Path) -> Study:
     return live.LiveStudy(
         study.name, live.paced(study.frames()), study.frame_count, study.duration_s
     )
+
+
+def _is_picture(path: Path, head: bytes) -> bool:
+    suffix = path.suffix.lower()
+    # A bare stream of JPEGs begins like a single one.
+    is_signed = head.startswith(_PICTURE_SIGNATURES) and suffix not in VIDEO_SUFFIXES
+    return is_signed or suffix in IMAGE_SUFFIXES
 
 
 def _open_folder(folder: Path, stills_only: bool) -> Study:

@@ -9,7 +9,7 @@ import numpy as np
 from av.sidedata.sidedata import Type as SideData
 from av.video.stream import VideoStream
 
-from endolens.core.frames import Box, Map, Pixels, Size
+from endolens.core.frames import Box, Map, Mask, Pixels, Size
 from endolens.media.field import sample_grid
 from endolens.media.pictures import RgbPicture, resize
 
@@ -18,6 +18,7 @@ _BITS = {
     for chroma in (411, 420, 422, 440, 444)
     for variant, suffix, bits in (("", "", 8), ("j", "", 8), ("", "10le", 10), ("", "12le", 12))
 }
+_PLANAR = {"uyvy422": "yuv422p", "yuyv422": "yuv422p", "nv12": "yuv420p"}
 _FULL_RANGE = 2
 # The shares of red and blue in luma, by ITU-T H.273's code. Untagged video is BT.601.
 _BT601 = (0.299, 0.114)
@@ -58,6 +59,8 @@ class Display:
     def picture(self, frame: av.VideoFrame) -> "YuvPicture | RgbPicture":
         # Of two interlaced fields we keep the upper: nothing combs, and frames stay independent.
         rows = slice(None, None, 2 if frame.interlaced_frame else 1)
+        if frame.format.name in _PLANAR:
+            frame = frame.reformat(format=_PLANAR[frame.format.name])
         size_hw, name = self.size_hw(frame), frame.format.name
         if (bits := _BITS.get(name)) is None:
             rgb = self.upright(np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)[rows])
@@ -99,6 +102,10 @@ class YuvPicture:
 
     def grid(self) -> Pixels:
         return self._convert([sample_grid(plane, self.size_hw) for plane in self.planes])
+
+    def tissue(self) -> Mask:
+        blueness, redness = (sample_grid(plane, self.size_hw) for plane in self.planes[1:])
+        return np.asarray(cv2.subtract(redness, blueness) > 6)
 
     def _convert(self, planes: list[Pixels]) -> Pixels:
         return np.asarray(cv2.transform(cv2.merge(planes), self.matrix))

@@ -38,13 +38,9 @@ class Ratios(Settings, frozen=True):
 
 class Study(Settings, frozen=True):
     title: str
-    models: tuple[Entry, ...] = Field(
-        min_length=1
-    )  # the first is what the others are tested against
+    models: tuple[Entry, ...] = Field(min_length=1)  # the others are tested against the first
     seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
-    metrics: tuple[str, ...] = Field(
-        min_length=1
-    )  # those that the data does not define are skipped
+    metrics: tuple[str, ...] = Field(min_length=1)  # shown where the data defines them
     tested: tuple[str, ...] = ()  # by default, the first metric
     test: Test = "t"
     protocol: Protocol | None = None

@@ -114,6 +114,14 @@ def test_a_faint_map_among_soft_ones_is_not_a_mask_of_ones(data):
     assert run(data).overall["false_positive_rate"].value == 0.5
 
 
+def test_two_spellings_of_a_patient_are_one_patient(tmp_path):
+    data = write_data(tmp_path, [{"truth": [POLYP], "group": name} for name in ("007", "7")])
+    for index, box in enumerate([POLYP, HALF]):
+        save(tmp_path / "saved" / f"{index}.png", box_mask(box))
+    dice = run(data).overall["dice"]
+    assert (dice.n, dice.patients, dice.low) == (2, 1, None)
+
+
 def test_equal_stems_are_told_apart_by_folder_or_refused(tmp_path):
     cases = [
         {"image": f"{name}/1.png", "truth": [box], "source": name}

@@ -60,7 +60,8 @@ def evaluate(
             raise InputError("--scans takes one table of lesions as --data, and only --by besides.")
         evaluation = evaluate_scans(Path(scans), paths[0], by=by)
     else:
-        samples, note = select(load_dataset(paths, rename).samples, split, sources)
+        dataset = load_dataset(paths, rename)
+        samples, note = select(dataset.samples, split, sources)
         if model is not None:
             from endolens.evaluation.evaluate import evaluate_model
             from endolens.runtime.model import load
@@ -80,7 +81,12 @@ def evaluate(
                 by=by,
                 progress=progress,
             )
-        notes = (note, *evaluation.metrics.notes)
+        notes = (
+            *(f"{path.name} was read as: {form}." for path, form in dataset.forms.items()),
+            *(problem.message for problem in dataset.problems),
+            note,
+            *evaluation.metrics.notes,
+        )
         evaluation = replace(
             evaluation, metrics=evaluation.metrics.model_copy(update={"notes": notes})
         )

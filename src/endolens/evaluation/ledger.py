@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from endolens.core.errors import DatasetError
-from endolens.datasets.samples import Sample
+from endolens.datasets.samples import Sample, group_key
 from endolens.datasets.sheets import column_key
 from endolens.evaluation.results import Columns, Estimates, Metrics, Row, Training, to_columns
 from endolens.evaluation.rows import Scored
@@ -50,6 +50,10 @@ class Ledger:
             raise DatasetError("There is no image to evaluate.")
         self.samples = samples
         self.names = _short_names([sample.image for sample in samples])
+        # One spelling for each patient, whatever the order of the rows.
+        self._groups = {
+            group_key(s): s.group or "" for s in sorted(samples, key=lambda s: s.group or "")
+        }
         self.scored: dict[int, Scored] = {}
         self.missing: dict[int, str] = {}
         self.left_out: dict[int, str] = {}
@@ -61,7 +65,8 @@ class Ledger:
 
     def row(self, index: int) -> Row:
         sample = self.samples[index]
-        row = {"image": self.names[index], "group": sample.group or "", "source": sample.source}
+        group = self._groups[group_key(sample)]
+        row = {"image": self.names[index], "group": group, "source": sample.source}
         return (
             row | self._strata[index] | {"missing": index in self.missing} | self.scored[index].row
         )

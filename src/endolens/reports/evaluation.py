@@ -1,12 +1,9 @@
 """The folders that `evaluate` and `compare` write."""
 
-import base64
-import io
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from endolens.core.errors import InputError
 from endolens.core.frames import NORMAL
@@ -16,22 +13,19 @@ from endolens.evaluation.catalogue import confidences
 from endolens.evaluation.comparison import Comparison
 from endolens.evaluation.ledger import Case, Evaluation
 from endolens.evaluation.rows import box_shape
-from endolens.media.field import find_field
-from endolens.media.pictures import resize
 from endolens.reports.metric_tables import (
     comparison_table,
     evaluation_tables,
     leading,
     metric_title,
 )
+from endolens.reports.overlays import BLUE, GREEN, overlay
 from endolens.reports.pages import write_page
 from endolens.reports.tables import cell_text, leak_notes, write_tables
-from endolens.scanning.pictures import hide_corners
 
 REPORT = "report.html"
 _PLOTS = ("roc.svg", "reliability.svg", "confusion.svg")
 _PICTURE_SIDE = 360
-_TRUE, _PREDICTED = (0, 230, 118), (0, 200, 255)
 
 
 def write_evaluation(evaluation: Evaluation, out: Path) -> Path:
@@ -117,14 +111,4 @@ def _picture(case: Case) -> str | None:
         true += cv2.findContours(truth.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
     stretch = np.divide(size_hw, case.scored.size_hw or size_hw)[::-1]
     predicted = [shape * stretch for shape in case.scored.shapes]
-    left, top, right, bottom = find_field(rgb)
-    scale = _PICTURE_SIDE / max(right - left, bottom - top)
-    small = max(1, round((bottom - top) * scale)), max(1, round((right - left) * scale))
-    view = hide_corners(resize(rgb[top:bottom, left:right], small))
-    for shapes, colour in ((true, _TRUE), (predicted, _PREDICTED)):
-        lines = [
-            np.round((shape - np.array([left, top])) * scale).astype(np.int32) for shape in shapes
-        ]
-        cv2.polylines(view, lines, True, colour, 2, cv2.LINE_AA)
-    Image.fromarray(view).save(buffer := io.BytesIO(), "JPEG", quality=85)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return overlay(rgb, [(true, GREEN), (predicted, BLUE)], _PICTURE_SIDE)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, get_args
 
 from endolens.core.errors import InputError
 from endolens.core.findings import Coverage, Finding, Record, Report, State
@@ -22,6 +22,8 @@ INDEX = "index.html"
 PRIVATE = ".endolens"
 """A hidden folder for what only this machine needs: the input's path, the lock, unfinished work."""
 ORIGIN = f"{PRIVATE}/origin"
+
+_STATES: dict[str, State] = {state: state for state in get_args(State)}
 
 
 class Origin(Record):
@@ -117,13 +119,13 @@ def stream_frames(folder: Path) -> Iterator[FrameRow]:
                     int(frame),
                     unguard(name),
                     float(time_s) if time_s else None,
-                    cast(State, state),
+                    _STATES[state],
                     float(score) if score else None,
                     flagged == "1",
                     colour,
                     unguard(reason),
                 )
-        except (ValueError, csv.Error) as error:
+        except (ValueError, KeyError, csv.Error) as error:
             raise InputError(f"{path} was changed or damaged. Scan the input again.") from error
 
 

@@ -62,10 +62,13 @@ def test_live_ends_with_the_files_of_a_scan_and_counts_what_it_dropped(
     assert (scan.status, scan.coverage.analysed) == ("incomplete", 40 - len(dropped))
     assert all(row.flagged == (row.frame >= 10) for row in rows if row not in dropped)
     assert len(scan.findings) == 1
+    assert endolens.convert(scan, "coco").path.is_file()
 
 
 def test_decisions_on_a_device_use_the_kept_pictures(blue_model, tmp_path, monkeypatch):
     class Device:
+        fingerprint = "session"
+
         def frames(self):
             yield still(toy_frame(FIRST))
 
@@ -96,7 +99,9 @@ def test_only_this_machine_with_the_address_is_served(colon):
         path = urlsplit(view.url).path
         assert view.socket.getsockname()[0] == "127.0.0.1"
         assert status("GET", path) == 200
-        assert status("GET", "/") == status("GET", "/guess/0") == status("POST", "/stop") == 404
+        assert (
+            status("GET", "/") == status("GET", "/guess/frames") == status("POST", "/stop") == 404
+        )
         assert status("GET", path, Host="elsewhere.invalid") == 404
         assert not stop.is_set()
         assert status("POST", f"{path}stop") == 200
@@ -114,8 +119,8 @@ def test_ctrl_c_saves_the_results_and_the_unplayed_rest_is_not_read(blue_model, 
     ) as run:
         url = urlsplit(run.stdout.readline().split()[-1])
         connection = http.client.HTTPConnection(url.netloc)
-        connection.request("GET", f"{url.path}5")
-        connection.getresponse().read()
+        connection.request("GET", f"{url.path}frames")
+        connection.getresponse().readline()
         connection.close()
         run.send_signal(signal.SIGINT)
         assert "INCOMPLETE" in run.stdout.read()

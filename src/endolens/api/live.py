@@ -1,6 +1,5 @@
 """Scanning a capture device or a stream as it plays, with the overlay in a browser."""
 
-import secrets
 import threading
 import time
 import webbrowser
@@ -12,7 +11,7 @@ import numpy as np
 
 from endolens.core.findings import Source
 from endolens.core.frames import Unreadable
-from endolens.media.study import Study, open_live
+from endolens.media.study import Study, open_live, open_study
 from endolens.reports.index import write_index
 from endolens.reports.live import LiveView
 from endolens.reports.review import shortfall, write_review
@@ -66,18 +65,18 @@ def live(
         write_review(scan)
         with folders.shared(out):
             write_index(out)
-        view.end(
-            f"The scan has ended. {shortfall(scan.report)}\nOpen {name}/{REVIEW} to review it."
-        )
+        page = f"{scan.folder.name}/{REVIEW}"
+        view.end(f"The scan has ended. {shortfall(scan.report)}\nOpen {page} to review it.")
     return scan
 
 
 def _identify(source: str, study: Study) -> tuple[str, Origin]:
     """A name of its own, so that a live run never replaces a full scan of the same file."""
-    if Path(source).is_file():
-        origin = Origin(path=str(Path(source).resolve()), fingerprint=study.fingerprint)
+    path = Path(source)
+    if "://" not in source and (path.is_file() or (path.is_dir() and not source.isdecimal())):
+        origin = Origin(path=str(path.resolve()), fingerprint=open_study(path).fingerprint)
         return f"{as_text(study.name)}-live", origin
-    return time.strftime("live-%Y%m%d-%H%M%S"), Origin(path="", fingerprint=secrets.token_hex(16))
+    return time.strftime("live-%Y%m%d-%H%M%S"), Origin(path="", fingerprint=study.fingerprint)
 
 
 def _run_until(stop: threading.Event, duration_s: float | None, work: Callable[[], None]) -> None:

@@ -23,7 +23,7 @@ SILENCE_S = 1.0  # after this long without a frame, the page stops showing the l
 
 
 class LiveView(ThreadingHTTPServer):
-    """Serves the page, and the newest frame whenever the page asks, so that it never lags."""
+    """Serves the page, and to it a stream of the newest frames."""
 
     def __init__(self, name: str, model: ModelSummary, port: int, stop: threading.Event) -> None:
         try:
@@ -75,22 +75,16 @@ class LiveView(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: LiveView
 
     def do_GET(self) -> None:
         route = self._route()
         if route == "":
-            self._send(HTTPStatus.OK, self.server.page, "text/html; charset=utf-8")
-        elif route and route.isdecimal() and len(route) < 16:
-            serial, newest = self.server.after(int(route))
-            state, jpeg = _encode(newest) if isinstance(newest, Update) else ({"end": newest}, b"")
-            self._send(
-                HTTPStatus.OK, json.dumps(state | {"serial": serial}).encode() + b"\n" + jpeg
-            )
-            if isinstance(newest, str):
-                self.server.told_end.set()
+            self._send(HTTPStatus.OK, "text/html; charset=utf-8")
+            self.wfile.write(self.server.page)
+        elif route == "frames":
+            self._stream()
         else:
             self._send(HTTPStatus.NOT_FOUND)
 
@@ -107,15 +101,22 @@ class _Handler(BaseHTTPRequestHandler):
         is_ours = slash and secrets.compare_digest(secret.encode(), self.server.secret.encode())
         return route if is_ours and self.headers["Host"] == self.server.host else None
 
-    def _send(
-        self, status: HTTPStatus, body: bytes = b"", kind: str = "application/octet-stream"
-    ) -> None:
+    def _stream(self) -> None:
+        """For each frame, a line of JSON and then a JPEG. Those that pass meanwhile are skipped."""
+        self._send(HTTPStatus.OK)
+        serial = 0
+        newest: Update | str | None = None
+        while not isinstance(newest, str):
+            serial, newest = self.server.after(serial)
+            state, jpeg = _encode(newest) if isinstance(newest, Update) else ({"end": newest}, b"")
+            self.wfile.write(json.dumps(state | {"bytes": len(jpeg)}).encode() + b"\n" + jpeg)
+        self.server.told_end.set()
+
+    def _send(self, status: HTTPStatus, kind: str = "application/octet-stream") -> None:
         self.send_response(status)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")
         self.end_headers()
-        self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

@@ -47,7 +47,7 @@ class Alert:
 
 
 class Newest:
-    """Reads a source in a thread. A frame that is overtaken gives way to a note that it was dropped."""
+    """Reads a source in a thread. An overtaken frame gives way to a note that it was dropped."""
 
     def __init__(self, frames: Iterable[Frame | Unreadable], stop: threading.Event) -> None:
         self.reached_end = False
@@ -57,7 +57,7 @@ class Newest:
         self._held: int | None = None  # where the one frame with pixels is in `_waiting`
 
     def __iter__(self) -> Iterator[tuple[Frame | Unreadable, float]]:
-        """Every place in the source, in order and with its time of arrival, until it ends or stops."""
+        """Every place in the source and its time of arrival, in order, until it ends or stops."""
         reader = threading.Thread(target=self._read, daemon=True)
         reader.start()
         try:
@@ -101,7 +101,7 @@ class Newest:
 def follow(
     newest: Newest, model: Model, recorder: Recorder, show: Callable[[Update], None]
 ) -> None:
-    """Analyse and record until the source ends or stops. Each frame is shown before it is stored."""
+    """Analyse and record until the source ends or stops. A frame is shown before it is stored."""
     alert, analysed, dropped = Alert(), 0, 0
     for frame, arrived in newest:
         if isinstance(frame, Unreadable):

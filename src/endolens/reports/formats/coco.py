@@ -14,7 +14,7 @@ from endolens.core.frames import NORMAL, Box, Size
 from endolens.media.images import write_image
 from endolens.reports.decisions import Decision, Review
 from endolens.reports.formats.drawing import polygon
-from endolens.reports.formats.source import pictures_at
+from endolens.reports.formats.source import picture_name, pictures_at
 from endolens.scanning.results import read_frames
 
 
@@ -26,8 +26,8 @@ def write_coco(reviews: Sequence[Review], path: Path) -> None:
     annotations: list[dict[str, Any]] = []
     for review in reviews:
         boxed = [entry for entry in review.standing() if entry[0].box_xyxy]
-        ids = {}
-        for frame, (name, (height, width)) in _images(review, boxed, path).items():
+        ids, prefix = {}, f"{review.name}/" if len(reviews) > 1 else ""
+        for frame, (name, (height, width)) in _images(review, boxed, path, prefix).items():
             ids[frame] = len(images) + 1
             place = {"file_name": name, "study": review.name, "frame": frame}
             images.append({"id": ids[frame], "width": width, "height": height, **place})
@@ -66,18 +66,18 @@ def _study(review: Review) -> dict[str, Any]:
 
 
 def _images(
-    review: Review, entries: Sequence[tuple[Decision, Finding | None]], path: Path
+    review: Review, entries: Sequence[tuple[Decision, Finding | None]], path: Path, prefix: str
 ) -> dict[int, tuple[str, Size]]:
-    """The file name and size of each frame."""
+    """The file name and size of each frame. `prefix` keeps equal names in two folders apart."""
     frames = {decision.frame for decision, _ in entries}
     names = {row.frame: row.name for row in read_frames(review.scan.folder) if row.frame in frames}
     sizes = {found.best_frame: found.size_hw for _, found in entries if found and found.name}
-    images = {frame: (names[frame], size) for frame, size in sizes.items()}
+    images = {frame: (prefix + names[frame], size) for frame, size in sizes.items()}
     if unknown := frames - images.keys():
         for frame, picture in pictures_at(review, unknown):
-            name = names[frame]
-            if not name:
-                name = f"images/{review.name}-{frame}.png"
+            name = prefix + names[frame]
+            if not names[frame]:
+                name = f"images/{picture_name(review, frame)}"
                 write_image(path.parent / name, picture)
             images[frame] = name, (picture.shape[0], picture.shape[1])
     return dict(sorted(images.items()))

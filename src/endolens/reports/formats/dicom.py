@@ -5,7 +5,7 @@ from pathlib import Path
 import highdicom as hd
 import numpy as np
 from highdicom import sr
-from pydicom import Dataset
+from pydicom import Dataset, Sequence
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
@@ -92,7 +92,7 @@ def _capture(
     )
     capture.copy_patient_and_study_information(header)
     # highdicom insists on an orientation, but an endoscope's is unknown.
-    capture.PatientOrientation = capture.Laterality = None
+    capture.update({"PatientOrientation": None, "Laterality": None})
     capture.LossyImageCompression = "01"
     capture.ImageComments = f"Finding {finding.id}, frame {finding.best_frame}"
     return capture, points
@@ -141,7 +141,7 @@ def _content(
         generate_uid(entropy_srcs=[MAKER, model.fingerprint]), MAKER, model_name=model.name
     )
     root = sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport, template_id="1500")
-    root.ContentSequence = [
+    children = [
         *sr.LanguageOfContentItemAndDescendants(sr.templates.DEFAULT_LANGUAGE),
         *sr.ObservationContext(
             observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
@@ -159,8 +159,9 @@ def _content(
     for name, items in sections:
         if items:
             section = sr.ContainerContentItem(name, relationship_type=_CONTAINS)
-            section.ContentSequence = items
-            root.ContentSequence.append(section)
+            section.ContentSequence = Sequence(items)
+            children.append(section)
+    root.ContentSequence = Sequence(children)
     return root
 
 

@@ -36,4 +36,4 @@ def draw_caption(
     plate = Image.new("RGB", (min(width, int(right) + 4), min(height, int(bottom) + 4)))
     ImageDraw.Draw(plate).text((4, 4), text, colour, font)
     first = 0 if top else height - plate.height
-    picture[first : first + plate.height, : plate.width] = plate
+    picture[first : first + plate.height, : plate.width] = np.asarray(plate)

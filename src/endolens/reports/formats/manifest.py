@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from endolens.core.errors import InputError
-from endolens.core.findings import Report
 from endolens.core.frames import NORMAL, Pixels
 from endolens.datasets.manifest import write_manifest
 from endolens.datasets.samples import Sample, clean_label
 from endolens.media.images import write_image
 from endolens.reports.decisions import Decision, Decisions, Review
-from endolens.reports.formats.source import pictures_at
+from endolens.reports.formats.source import frame_rate, picture_name, pictures_at
+from endolens.scanning.results import Scan
 
 # A lesion is in view a little before the model finds it, and a reader's mark is not exact.
 NEAR_S = 1.0
@@ -34,7 +34,7 @@ def write_training_set(reviews: Sequence[Review], path: Path) -> list[str]:
     for review in reviews:
         if review.saved is None:
             continue
-        truths = settle(review.saved, _margin(review.scan.report))
+        truths = settle(review.saved, _margin(review.scan))
         left_out.update(truth for truth in truths.values() if isinstance(truth, str))
         settled = {frame: truth for frame, truth in truths.items() if not isinstance(truth, str)}
         for frame, picture in pictures_at(review, frozenset(settled)) if settled else ():
@@ -70,18 +70,17 @@ def settle(saved: Decisions, margin: int) -> dict[int, list[Decision] | str]:
     return truths
 
 
-def _margin(report: Report) -> int:
-    source = report.source
-    if source.kind == "stills":
+def _margin(scan: Scan) -> int:
+    """The frames on each side of a lesion that are not called normal."""
+    if scan.report.source.kind == "stills":
         return 0
-    per_s = report.coverage.frames / source.duration_s if source.duration_s else 0
-    return max(NEAR_FRAMES, round(NEAR_S * per_s))
+    return max(NEAR_FRAMES, round(NEAR_S * (frame_rate(scan) or 0)))
 
 
 def _write_sample(
     review: Review, frame: int, picture: Pixels, lesions: Sequence[Decision], folder: Path
 ) -> Sample:
-    name = f"{review.name}-{review.scan.report.source.fingerprint[:8]}-{frame}.png"
+    name = picture_name(review, frame)
     write_image(folder / "images" / name, picture)
     mask = None
     # A mask or a list of boxes that lacked one of the frame's lesions would call it normal.

@@ -12,9 +12,16 @@ from endolens.media.pictures import resize
 from endolens.media.study import Study, open_study
 from endolens.reports.decisions import Review
 from endolens.scanning.pictures import hide_corners
-from endolens.scanning.results import read_origin
+from endolens.scanning.results import Scan, read_origin, stream_frames
 
 _WORTH_A_JUMP = 64  # frames of a folder. A video is best read once, from start to end.
+
+
+def frame_rate(scan: Scan) -> float | None:
+    """The mean number of frames a second, if the frames have times."""
+    times = [row.time_s for row in stream_frames(scan.folder) if row.time_s is not None]
+    length_s = times[-1] - times[0] if times else 0
+    return (len(times) - 1) / length_s if length_s > 0 else None
 
 
 def was_live(review: Review) -> bool:
@@ -29,7 +36,8 @@ def source_path(review: Review) -> Path:
     path = review.source or review.scan.source_path
     if path is None or not path.exists():
         raise InputError(
-            f"The input of {review.name} is not at {path or 'a known place'}. Give it with --source."
+            f"The input of {review.name} is not at {path or 'a known place'}. "
+            "Give it with --source."
         )
     return path
 
@@ -46,6 +54,11 @@ def open_source(review: Review) -> Study:
 
 def source_frames(review: Review, study: Study, start: int = 0) -> Iterator[Frame | Unreadable]:
     return study.frames(start=start, ordered=review.scan.report.source.kind != "stills")
+
+
+def picture_name(review: Review, frame: int) -> str:
+    """A file name that no frame of another study shares."""
+    return f"{review.name}-{review.scan.report.source.fingerprint[:8]}-{frame}.png"
 
 
 def without_border(frame: Frame) -> Pixels:

@@ -16,7 +16,7 @@ from endolens.core.progress import Progress
 from endolens.media.pictures import resize
 from endolens.reports.decisions import Review
 from endolens.reports.formats import drawing
-from endolens.reports.formats.source import open_source, source_frames, without_border
+from endolens.reports.formats.source import frame_rate, open_source, source_frames, without_border
 from endolens.scanning.results import Sighting, read_sightings, stream_frames
 
 TICKS_PER_S = 90_000
@@ -26,7 +26,6 @@ _BT709 = 1
 
 def write_video(review: Review, path: Path, progress: Progress) -> None:
     """Rejected findings are not drawn. Frames that were not read or assessed say so."""
-    report = review.scan.report
     frames = _drawn_frames(review)
     leading = []
     for time_s, picture in frames:
@@ -38,9 +37,8 @@ def write_video(review: Review, path: Path, progress: Progress) -> None:
     size_hw = (picture.shape[0] + picture.shape[0] % 2, picture.shape[1] + picture.shape[1] % 2)
     blank = np.zeros((*size_hw, 3), np.uint8)
     drawing.draw_caption(blank, ["Not read"], drawing.AMBER, top=False)
-    timed = any(row.time_s for row in stream_frames(review.scan.folder))
-    duration_s = timed and report.source.duration_s
-    rate = max(1, round(report.coverage.frames / duration_s)) if duration_s else UNTIMED_FPS
+    per_s = frame_rate(review.scan)
+    rate = max(1, round(per_s or UNTIMED_FPS))
 
     with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
@@ -54,11 +52,11 @@ def write_video(review: Review, path: Path, progress: Progress) -> None:
             rgb = blank if picture is None else _letterbox(picture, size_hw)
             frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
             frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709")
-            time_s = time_s if timed else index / UNTIMED_FPS
+            time_s = time_s if per_s else index / UNTIMED_FPS
             pts = max(pts + 1, round((time_s or 0) * TICKS_PER_S))
             frame.pts, frame.time_base = pts, codec.time_base
             container.mux(stream.encode(frame))
-            progress(review.name, index + 1, report.coverage.frames)
+            progress(review.name, index + 1, review.scan.coverage.frames)
         container.mux(stream.encode())
 
 

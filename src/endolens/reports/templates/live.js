@@ -1,10 +1,12 @@
-// Asks for the newest frame as soon as the last has come, and draws it with its own overlay.
+// Draws the stream of frames, each with its own overlay.
 "use strict";
 const $ = (id) => document.getElementById(id);
 const stage = document.querySelector("main");
 const canvas = stage.firstElementChild;
-const pen = canvas.getContext("2d", { alpha: false, desynchronized: true });
+const pen = canvas.getContext("2d", { alpha: false });
 let speaker;
+let newest;
+let isPainting = false;
 let countedAt = -Infinity;
 
 function setState(text, tone) {
@@ -13,6 +15,7 @@ function setState(text, tone) {
 
 /** A picture that has stopped would pass for one with nothing in it, so words take its place. */
 function showWords(state, tone, words) {
+  newest = null;
   setState(state, tone);
   Object.assign($("notice"), { textContent: words, hidden: false });
   canvas.hidden = true;
@@ -58,22 +61,47 @@ function count(state) {
   $("delay").textContent = Math.max(0, Math.round(Date.now() - state.arrived_ms));
 }
 
-async function watch() {
-  for (let serial = 0; ; ) {
-    const bytes = new Uint8Array(await (await fetch(serial)).arrayBuffer());
-    const newline = bytes.indexOf(10);
-    const state = JSON.parse(new TextDecoder().decode(bytes.subarray(0, newline)));
-    serial = state.serial;
-    if (state.end) return showWords("Ended", "", state.end);
-    if (state.end === null) {
-      showWords("No picture", "bad", "The source is sending no picture.");
-      continue;
+/** Draws whichever frame is newest each time, so that a slow browser skips and never lags. */
+async function paint() {
+  isPainting = true;
+  for (let shown; newest && newest !== shown; ) {
+    shown = newest;
+    const picture = await createImageBitmap(new Blob([shown.jpeg]));
+    if (newest) {
+      draw(shown.state, picture);
+      count(shown.state);
     }
-    const picture = await createImageBitmap(new Blob([bytes.subarray(newline + 1)]));
-    draw(state, picture);
     picture.close();
-    count(state);
   }
+  isPainting = false;
+}
+
+/** The stream's messages: each is a line of JSON, and then as many bytes as that line says. */
+async function* messages() {
+  const reader = (await fetch("frames")).body.getReader();
+  let held = new Uint8Array();
+  for (let read; !(read = await reader.read()).done; ) {
+    const joined = new Uint8Array(held.length + read.value.length);
+    joined.set(held);
+    joined.set(read.value, held.length);
+    held = joined;
+    for (let start; (start = held.indexOf(10) + 1); ) {
+      const state = JSON.parse(new TextDecoder().decode(held.subarray(0, start)));
+      if (held.length < start + state.bytes) break;
+      yield { state, jpeg: held.subarray(start, start + state.bytes) };
+      held = held.subarray(start + state.bytes);
+    }
+  }
+}
+
+async function watch() {
+  for await (const message of messages()) {
+    if (message.state.end) return showWords("Ended", "", message.state.end);
+    if (message.state.bytes) newest = message;
+    else showWords("No picture", "bad", "The source is sending no picture.");
+    if (!isPainting) paint();
+  }
+  throw Error("The stream broke off.");
 }
 
 $("sound").onclick = () => {

@@ -36,6 +36,7 @@ function edit(change) {
 
 function decide(verdict) {
   if (!findings.has(current?.id)) return;
+  say("");
   edit({ verdict });
   move(verdict === "undecided" ? 0 : 1);
 }
@@ -124,5 +125,5 @@ window.onstorage = ({ key }) => {
 restore();
 toggleLayer("outline");
 drawLongestGaps();
-refresh();
+refresh(withVerdict("undecided")[0]?.id);
 offerEarlier();

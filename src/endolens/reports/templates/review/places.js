@@ -1,6 +1,7 @@
 // Places in the study: frames, and their times and file names where they have them.
 const frameCount = scan.scores.length;
 const secondsAt = (frame) => (scan.times_ms[frame] == null ? null : scan.times_ms[frame] / 1000);
+const frameFrom = (ms) => scan.times_ms.findIndex((time) => time !== null && time >= ms);
 
 function clock(seconds) {
   const tenths = Math.floor(seconds * 10 + 1e-6);
@@ -22,7 +23,7 @@ function findFrame(text) {
   if (/^\d+(:\d\d?){1,2}([.,]\d+)?$/.test(text)) {
     const parts = text.replace(",", ".").split(":");
     const ms = Math.round(1000 * parts.reduce((sum, part) => sum * 60 + Number(part), 0));
-    return scan.times_ms.findIndex((time) => time !== null && time >= ms);
+    return frameFrom(ms);
   }
   const frame = Number(/^(?:frame )?(\d+)$/i.exec(text)?.[1]);
   return frame < frameCount ? frame : -1;

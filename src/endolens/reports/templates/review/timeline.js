@@ -43,6 +43,23 @@ function drawGaps(pen) {
   }
 }
 
+/** Ticks at round times, or at round frame numbers where there are no times. */
+function drawTicks(pen) {
+  const lastMs = scan.times_ms.findLast((time) => time !== null);
+  const end = lastMs ? lastMs / 1000 : frameCount - 1;
+  const powers = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]);
+  const steps = lastMs ? [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200] : powers;
+  const step = steps.find((size) => (size / end) * span() >= 90) ?? Infinity;
+  pen.fillStyle = tone("muted");
+  pen.font = `11px ${getComputedStyle(document.body).fontFamily}`;
+  for (let tick = 0; tick <= end; tick += step) {
+    const x = xOf(lastMs ? frameFrom(tick * 1000) : tick);
+    const text = lastMs ? clock(tick).slice(0, -2) : tick.toLocaleString("en");
+    pen.fillRect(x, ROWS.ticks - 2, 1, 12);
+    if (x + pen.measureText(text).width < span()) pen.fillText(text, x + 4, ROWS.ticks + 10);
+  }
+}
+
 function drawBackdrop(pen) {
   scan.colours.forEach((colour, index) => {
     const step = span() / scan.colours.length;
@@ -51,15 +68,7 @@ function drawBackdrop(pen) {
   });
   drawCurve(pen);
   drawGaps(pen);
-  pen.fillStyle = tone("muted");
-  pen.font = `11px ${getComputedStyle(document.body).fontFamily}`;
-  const ticks = Math.min(frameCount - 1, Math.floor(span() / 140));
-  for (let tick = 0; ticks > 0 && tick <= ticks; tick++) {
-    const frame = Math.round((tick / ticks) * (frameCount - 1));
-    const text = secondsAt(frame) === null ? frame.toLocaleString("en") : place(frame);
-    pen.textAlign = tick === 0 ? "left" : tick === ticks ? "right" : "center";
-    pen.fillText(text, xOf(frame + 0.5), ROWS.ticks + 11);
-  }
+  drawTicks(pen);
 }
 
 function drawTimeline(current) {

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from support.evaluation_data import box_mask, save, write_data, write_table
 
 import endolens
-from endolens.evaluation.results import write_record
+from endolens.core.records import write_record
 
 WIDTHS = {
     "base": np.array([10, 14, 30, 22, 8, 35, 17, 26, 12, 20, 31, 9]),

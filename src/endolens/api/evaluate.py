@@ -81,12 +81,7 @@ def evaluate(
                 by=by,
                 progress=progress,
             )
-        notes = (
-            *(f"{path.name} was read as: {form}." for path, form in dataset.forms.items()),
-            *(problem.message for problem in dataset.problems),
-            note,
-            *evaluation.metrics.notes,
-        )
+        notes = (*dataset.notes, note, *evaluation.metrics.notes)
         evaluation = replace(
             evaluation, metrics=evaluation.metrics.model_copy(update={"notes": notes})
         )

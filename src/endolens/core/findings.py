@@ -2,18 +2,11 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from endolens.core.frames import Box, Size
 from endolens.core.predictions import Outline
+from endolens.core.records import Record
 
 State = Literal["analysed", "not_assessable", "unreadable"]
-
-
-class Record(BaseModel):
-    """An immutable value that is stored as JSON."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Neighbour(Record):

@@ -26,6 +26,12 @@ class Dataset:
     forms: dict[Path, str] = field(default_factory=dict)  # what each input was recognised as
     problems: list[Problem] = field(default_factory=list)
 
+    @property
+    def notes(self) -> list[str]:
+        """What a user should hear about how the data was read."""
+        forms = [f"{path.name} was read as: {form}." for path, form in self.forms.items()]
+        return forms + [problem.message for problem in self.problems]
+
     def fault(self, kind: str, message: str) -> None:
         self.problems.append(Problem(kind, message))
 

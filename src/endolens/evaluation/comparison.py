@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from endolens.core.errors import InputError
-from endolens.core.findings import Record
+from endolens.core.records import Record
 from endolens.evaluation import bootstrap
 from endolens.evaluation.catalogue import metrics_of, patients_of
 from endolens.evaluation.paired import Test, holm, paired_test, patient_means

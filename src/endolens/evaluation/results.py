@@ -1,7 +1,6 @@
 """What an evaluation stores: `metrics.json` and the table with a row for each image."""
 
 import csv
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,11 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from endolens.core.errors import InputError
-from endolens.core.files import write_text
-from endolens.core.findings import Record
+from endolens.core.records import Record, read_record
 from endolens.core.tables import unguard, write_csv
 
-FORMAT = 1
 METRICS = "metrics.json"
 
 Floats = NDArray[np.float64]
@@ -68,7 +65,7 @@ class Robustness(Record):
 class Metrics(Record):
     """The content of `metrics.json`."""
 
-    format: int = FORMAT
+    format: int = 1
     task: Literal["segmentation", "classification", "video"]
     name: str  # the model, or the folder of saved predictions
     fingerprint: str = ""
@@ -139,18 +136,8 @@ def read_columns(path: Path) -> Columns:
     return columns
 
 
-def write_record(path: Path, record: Record) -> None:
-    write_text(path, record.model_dump_json(indent=1) + "\n")
-
-
 def read_metrics(folder: Path) -> Metrics:
     path = folder / METRICS
     if not path.is_file():
         raise InputError(f"{folder} has no {METRICS}. Give a folder that 'evaluate' wrote.")
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise InputError(f"{path} was written by a later endolens. Upgrade to open it.")
-        return Metrics.model_validate(content)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Evaluate again.") from error
+    return read_record(path, Metrics, "Evaluate again.")

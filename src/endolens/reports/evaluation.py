@@ -7,6 +7,7 @@ import numpy as np
 
 from endolens.core.errors import InputError
 from endolens.core.frames import NORMAL
+from endolens.core.records import write_record
 from endolens.datasets.samples import load_image, load_mask
 from endolens.evaluation import results
 from endolens.evaluation.catalogue import confidences
@@ -47,7 +48,7 @@ def write_evaluation(evaluation: Evaluation, out: Path) -> Path:
         gallery=[(_picture(case), case.scored.row) for case in evaluation.worst],
         text=cell_text,
     )
-    results.write_record(out / results.METRICS, metrics)  # last, so that it vouches for the rest
+    write_record(out / results.METRICS, metrics)  # last, so that it vouches for the rest
     return out / REPORT
 
 
@@ -71,7 +72,7 @@ def write_comparison(comparison: Comparison, out: Path) -> Path:
     table = comparison_table(comparison)
     write_tables(out, {"comparison": table})
     write_page(out / "comparison.html", "comparison.html", table=table)
-    results.write_record(out / "comparison.json", comparison)
+    write_record(out / "comparison.json", comparison)
     return out / "comparison.html"
 
 

@@ -1,18 +1,13 @@
 """The card of a model folder: all that is needed to run, audit or fine-tune the model."""
 
-import json
 import math
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
 from endolens.core.errors import ModelError
-from endolens.core.files import write_text
-from endolens.core.findings import Record
 from endolens.core.frames import NORMAL
+from endolens.core.records import Record, read_record, write_record
 
-FORMAT = 1
 CARD = "card.json"
 GRAPH = "model.onnx"
 WEIGHTS = "weights.safetensors"
@@ -69,7 +64,7 @@ class DataSource(Record):
 
 
 class Card(Record):
-    format: int = FORMAT
+    format: int = 1
     name: str
     task: Task
     summary: str = ""
@@ -112,15 +107,8 @@ def find_model(model: str | Path) -> Path:
 
 
 def read_card(folder: Path) -> Card:
-    path = folder / CARD
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise ModelError(f"{path} was written by a later endolens. Upgrade to open it.")
-        return Card.model_validate(content)
-    except (ValueError, ValidationError, KeyError, TypeError) as error:
-        raise ModelError(f"{path} is damaged. Copy the model folder again.") from error
+    return read_record(folder / CARD, Card, "Copy the model folder again.", ModelError)
 
 
 def write_card(folder: Path, card: Card) -> None:
-    write_text(folder / CARD, card.model_dump_json(indent=1) + "\n")
+    write_record(folder / CARD, card)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ConfigDict
 
 from endolens.core.files import write_text
-from endolens.core.findings import Record
+from endolens.core.records import Record
 from endolens.scanning.linking import Linker
 from endolens.scanning.results import FRAMES
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from endolens.core.errors import InputError
-from endolens.core.findings import Coverage, Finding, Record, Report, State
+from endolens.core.findings import Coverage, Finding, Report, State
 from endolens.core.frames import Box
 from endolens.core.predictions import Outline
+from endolens.core.records import Record, read_record
 from endolens.core.tables import unguard
 
-FORMAT = 1
 FINDINGS = "findings.json"
 FRAMES = "frames.csv"
 SIGHTINGS = "sightings.jsonl"
@@ -93,13 +93,7 @@ def read_scan(folder: Path) -> Scan:
     path = folder / FINDINGS
     if not path.is_file():
         raise InputError(f"{folder} is not a scan's folder. Give one that holds {FINDINGS}.")
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise InputError(f"{path} was written by a later endolens. Upgrade to open it.")
-        return Scan(folder, Report.model_validate(content))
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Scan the input again.") from error
+    return Scan(folder, read_record(path, Report, "Scan the input again."))
 
 
 def read_frames(folder: Path) -> list[FrameRow]:

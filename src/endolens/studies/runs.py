@@ -15,10 +15,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from endolens.core.errors import InputError
-from endolens.core.findings import Record
 from endolens.core.progress import Progress, silent
+from endolens.core.records import Record, read_record, write_record
 from endolens.evaluation.evaluate import evaluate_model
-from endolens.evaluation.results import Metrics, write_record
+from endolens.evaluation.results import Metrics
 from endolens.evaluation.rows import Protocol
 from endolens.reports.evaluation import write_evaluation
 from endolens.runtime.card import read_card
@@ -29,14 +29,13 @@ from endolens.studies.protocols import Data
 from endolens.training.recipe import Recipe
 from endolens.training.run import train_model
 
-FORMAT = 1
 _RESULT = "result.json"
 
 
 class Result(Record):
     """The content of `result.json`, which marks a run as finished."""
 
-    format: int = FORMAT
+    format: int = 1
     key: str
     model: str
     seed: int
@@ -90,13 +89,7 @@ def finished(job: Job) -> Result | None:
     path = job.folder / _RESULT
     if not path.exists():
         return None
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise InputError(f"{path} was written by a later endolens. Upgrade to open it.")
-        result = Result.model_validate(content)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Delete its folder to repeat that run.") from error
+    result = read_record(path, Result, "Delete its folder to repeat that run.")
     if result.key != job.key:
         raise InputError(
             f"{job.folder} holds a run with other settings or other data. "

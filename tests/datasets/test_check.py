@@ -52,12 +52,30 @@ def test_every_problem_is_found_in_one_pass(flawed, tmp_path, cli):
     assert (done.returncode, done.stderr) == (1, "")
     problems = json.loads((tmp_path / "check.json").read_text())["problems"]
     assert Counter(p["kind"] for p in problems if p["error"]) == dict.fromkeys(
-        ["picture in two splits", "patient in two splits", "missing file", "empty mask", "mask of another shape", "unusable mask", "normal with a lesion", "box outside image", "unreadable image", "no mask"],
+        [
+            "picture in two splits",
+            "patient in two splits",
+            "missing file",
+            "empty mask",
+            "mask of another shape",
+            "unusable mask",
+            "normal with a lesion",
+            "box outside image",
+            "unreadable image",
+            "no mask",
+        ],
         1,
     )
-    assert {p["kind"] for p in problems if not p["error"]} == set(
-        ["tiny mask", "inverted mask", "mask of another size", "sources overlap", "copies disagree", "near duplicate", "class absent from a split", "no patient"]
-    )
+    assert {p["kind"] for p in problems if not p["error"]} == {
+        "tiny mask",
+        "inverted mask",
+        "mask of another size",
+        "sources overlap",
+        "copies disagree",
+        "near duplicate",
+        "class absent from a split",
+        "no patient",
+    }
     assert "x.png (train) and y.png (test): flipped" in done.stdout
     page = (tmp_path / "check.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;polyp" in page

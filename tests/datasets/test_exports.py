@@ -244,3 +244,10 @@ def test_a_bad_annotation_names_its_fault(root, message):
     FAULTS[message](root)
     with pytest.raises(DatasetError, match=message):
         load_dataset(root)
+
+
+def test_a_manifest_written_into_the_folder_does_not_change_how_it_is_read(root):
+    labelme(root, {"points": CORNERS})
+    before = load_dataset(root)
+    write_manifest(root / "splits" / "split.csv", before.samples)
+    assert load_dataset(root) == before

@@ -27,6 +27,7 @@ def lay_out(root, *names):
         ("photos/{}.png", "labels/{}-gt.png"),
         ("imgs/image_{}.png", "masks/mask_{}.png"),
         ("C1/images_C1/{}.jpg", "C1/masks_C1/{}_mask.jpg"),
+        ("own-seg/images/{}.jpg", "own-seg/masks/{}.jpg"),
         ("{}.png", "masks/{}.png"),
         ("{}.jpg", "{}_mask.png"),
         ("{}.tiff", "p{}.tiff"),

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from endolens.core.errors import MediaError
 from endolens.core.frames import Map
@@ -19,6 +20,7 @@ from endolens.datasets.unions import Unions
 _NEIGHBOURS = 6
 _ROUNDS = 4
 _CHUNK = 32
+_THREADS = min(os.cpu_count() or 1, 8)
 _SAME_FILE, _IDENTICAL = "the same file", "identical"
 _CANDIDATE = 0.9  # the cosine between two spectra from which their pictures are compared
 
@@ -52,7 +54,7 @@ def read_each(
     """Apply a function that decodes images to every sample, on every core."""
     chunks = (samples[start : start + _CHUNK] for start in range(0, len(samples), _CHUNK))
     results: list[T] = []
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    pool = ThreadPoolExecutor(_THREADS)
     try:
         for done in pool.map(lambda chunk: [read(sample) for sample in chunk], chunks):
             results += done
@@ -99,18 +101,20 @@ def find_copies(samples: Sequence[Sample], thumbnails: Sequence[Thumbnail | None
     indices = np.array(list(distinct), int)
     shapes = spectra(list(distinct.values()))
     # A long run of near-identical frames fills its members' lists of neighbours, so search again
-    # with one member for each set.
+    # from such sets, with one member standing for each.
+    askers = np.arange(len(indices))
     for _ in range(_ROUNDS):
         before = len(matches)
-        for a, b, turn in _candidates(shapes):
+        for a, b, turn in _candidates(shapes, askers):
             first, second = int(indices[a]), int(indices[b])
             one, other = distinct[first], distinct[second]
             if unions.find(first) != unions.find(second) and is_copy(one, other, turn):
                 join(first, second, _describe(one, other, turn))
         roots = np.array([unions.find(index) for index in indices.tolist()], int)
-        if len(matches) == before or np.bincount(roots).max() < _NEIGHBOURS:
-            break
         indices, shapes = indices[roots == indices], shapes[roots == indices]
+        askers = np.flatnonzero(np.bincount(roots)[indices] >= _NEIGHBOURS)
+        if len(matches) == before:
+            break
 
     found = {members[0]: Copies(members, []) for members in unions.sets() if len(members) > 1}
     for match in matches:
@@ -118,10 +122,10 @@ def find_copies(samples: Sequence[Sample], thumbnails: Sequence[Thumbnail | None
     return list(found.values())
 
 
-def _candidates(shapes: Map) -> Iterator[tuple[int, int, int]]:
+def _candidates(shapes: Map, askers: NDArray[np.intp]) -> Iterator[tuple[int, int, int]]:
     """Pairs of similar spectra, each with a turn that makes the second resemble the first."""
     count = len(shapes)
-    if count < 2:
+    if count < 2 or not len(askers):
         return
     # Magnitudes survive a flip, and ordering each against its mirror survives a quarter turn.
     sizes, mirrored = np.abs(shapes), np.abs(shapes).swapaxes(1, 2)
@@ -129,9 +133,14 @@ def _candidates(shapes: Map) -> Iterator[tuple[int, int, int]]:
     keys = np.where(upper, np.maximum(sizes, mirrored), np.minimum(sizes, mirrored))
     keys = keys.reshape(count, -1)
     cv2.setRNGSeed(1)
-    forest = cv2.flann.Index(keys, {"algorithm": 1, "trees": 4})  # randomised k-d trees
-    nearest, _ = forest.knnSearch(keys, min(_NEIGHBOURS, count), params={"checks": 48})
-    own, other = np.repeat(np.arange(count), nearest.shape[1]), nearest.ravel().astype(int)
+    forest = cv2.flann.Index(keys, {"algorithm": 1, "trees": 3})  # randomised k-d trees
+
+    def search(part: NDArray[np.intp]) -> cv2.typing.MatLike:
+        return forest.knnSearch(keys[part], min(_NEIGHBOURS, count), params={"checks": 32})[0]
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        nearest = np.vstack(list(pool.map(search, np.array_split(askers, 1 + len(askers) // 512))))
+    own, other = np.repeat(askers, nearest.shape[1]), nearest.ravel().astype(int)
     codes = np.unique((np.minimum(own, other) * count + np.maximum(own, other))[own != other])
 
     odd = np.arange(8) % 2

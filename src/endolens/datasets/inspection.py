@@ -10,6 +10,7 @@ from endolens.datasets.dataset import Problem
 from endolens.datasets.drawings import Drawing
 from endolens.datasets.likeness import Thumbnail, thumbnail
 from endolens.datasets.samples import Sample, class_of, fit_mask, load_image, stored_mask
+from endolens.datasets.tree import is_file
 
 _SPECK = 10  # pixels
 
@@ -28,12 +29,12 @@ def inspect(sample: Sample) -> Inspection:
     try:
         thumb = thumbnail(load_image(sample))
     except MediaError as error:
-        if sample.image.is_file():
+        if is_file(sample.image):
             faults.append(("unreadable image", str(error), True))
     try:
         mask = stored_mask(sample)
     except MediaError as error:
-        if sample.mask and (isinstance(sample.mask, Drawing) or sample.mask.is_file()):
+        if sample.mask and (isinstance(sample.mask, Drawing) or is_file(sample.mask)):
             faults.append(("unusable mask", str(error), True))
 
     area = None if mask is None else int(np.count_nonzero(mask))

@@ -55,7 +55,9 @@ def group_leaks(samples: Iterable[Sample]) -> Iterator[Leak]:
             groups.setdefault(key, []).append(sample)
     for members in groups.values():
         for first, second in _across_splits(members):
-            yield Leak("group", first, second, f"the same patient or video, {first.group}")
+            a, b = (sum(m.split == own.split for m in members) for own in (first, second))
+            how = f"the same patient or video, {first.group} ({a:,} and {b:,} images)"
+            yield Leak("group", first, second, how)
 
 
 def picture_leaks(samples: Sequence[Sample], copies: Iterable[Copies]) -> Iterator[Leak]:

@@ -47,7 +47,7 @@ class Thumbnail:
 
 def thumbnail(rgb: Pixels) -> Thumbnail:
     # Halving has a fast path, and is several times quicker than one area resize.
-    side = _SIDE * (4 if max(rgb.shape) > 4 * _SIDE else 2)
+    side = _SIDE * (4 if max(rgb.shape) > 6 * _SIDE else 2)
     small = cv2.resize(rgb, (side, side), interpolation=cv2.INTER_LINEAR)
     while len(small) > _SIDE:
         small = _halve(small)

@@ -10,12 +10,13 @@ from endolens.datasets.dataset import Dataset, Problem, refuse
 from endolens.datasets.importers.arrays import read_cifar, read_mnist
 from endolens.datasets.importers.classes import read_classes
 from endolens.datasets.importers.exports import EXPORT_SUFFIXES, read_exports
+from endolens.datasets.importers.lists import apply_lists
 from endolens.datasets.importers.masks import read_masks
 from endolens.datasets.importers.published import capsule_root, name_polyp_sets, read_capsule
 from endolens.datasets.importers.table import read_table
 from endolens.datasets.names import Classes, split_named
 from endolens.datasets.sheets import TABLE_SUFFIXES
-from endolens.datasets.tree import Tree
+from endolens.datasets.tree import Tree, is_file
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One or more manifests, annotation files or folders."""
@@ -59,7 +60,7 @@ def read_dataset(
     dataset.problems += [
         Problem("missing file", f"{path} does not exist. Add it, or remove its row.", True, (path,))
         for path in dict.fromkeys(files)
-        if not os.path.isfile(path)  # noqa: PTH113 (pathlib raises on a name that is too long)
+        if not is_file(path)
     ]
     return dataset
 
@@ -96,7 +97,7 @@ def _read_folder(tree: Tree) -> Dataset:
     if table and any(sample.mask or sample.boxes for sample in table.samples):
         return table
     pairs = read_masks(tree)
-    dataset = name_polyp_sets(tree, pairs) if pairs else read_exports(tree)
+    dataset = apply_lists(tree, name_polyp_sets(tree, pairs)) if pairs else read_exports(tree)
     if not dataset and table and (table.problems or any(s.label for s in table.samples)):
         return table
     dataset = dataset or read_classes(tree)

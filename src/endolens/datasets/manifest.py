@@ -12,6 +12,8 @@ from endolens.datasets.drawings import Drawing
 from endolens.datasets.samples import Sample
 from endolens.media.images import write_image
 
+DRAWN_MASKS = "drawn-masks"
+
 
 def write_manifest(path: Path, samples: Sequence[Sample]) -> None:
     """Write a manifest with paths relative to it. Drawn masks become PNG files beside it."""
@@ -37,7 +39,7 @@ def _mask_file(sample: Sample, folder: Path) -> Path | None:
     if not isinstance(sample.mask, Drawing):
         return sample.mask
     # Named by content, so that folds share one file and no other manifest's mask is replaced.
-    path = folder / "drawn-masks" / f"{sample.image.stem}-{sample.mask.digest[:12]}.png"
+    path = folder / DRAWN_MASKS / f"{sample.image.stem}-{sample.mask.digest[:12]}.png"
     if not path.exists():
         write_image(path, sample.mask.render().astype(np.uint8) * np.uint8(255))
     return path

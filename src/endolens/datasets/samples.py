@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 import cv2
 import numpy as np
@@ -37,7 +38,7 @@ class Sample:
 
 def clean_label(text: str) -> str | None:
     """A class name in lower case with single spaces, so that `Polyp ` is `polyp`."""
-    return " ".join(text.lower().split()) or None
+    return " ".join(normalize("NFKC", text).replace("\0", "").lower().split()) or None
 
 
 def class_of(sample: Sample, outlined: bool | None) -> str:
@@ -56,8 +57,9 @@ def group_key(sample: Sample) -> str | None:
     """
     if sample.group is None:
         return None
-    number = re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", sample.group)
-    return number[1] if number else sample.group.casefold()
+    name = clean_label(sample.group) or ""
+    number = re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", name)
+    return number[1] if number else name
 
 
 def load_image(sample: Sample) -> Pixels:

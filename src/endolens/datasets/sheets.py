@@ -84,6 +84,8 @@ def _readings(path: Path) -> Iterator[Iterator[Row]]:
 
 def _filled(rows: Iterable[Iterable[object]]) -> Iterator[Row]:
     for line, row in enumerate(rows, 1):
-        cells = ["" if cell is None else unguard(str(cell).strip()) for cell in row]
+        cells = [
+            "" if cell is None else unguard(str(cell).strip("\0\u200b").strip()) for cell in row
+        ]
         if any(cells):
             yield line, cells

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from endolens.core.errors import DatasetError
+from endolens.datasets.manifest import DRAWN_MASKS
 from endolens.datasets.names import Classes, patient_named, split_named
 from endolens.datasets.samples import Sample
 from endolens.media.folders import natural_key
@@ -84,6 +85,11 @@ class Tree:
         return best[0]
 
 
+def is_file(path: str | Path) -> bool:
+    """Unlike `Path.is_file`, this is simply false for text that cannot be a file's name."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -94,8 +100,10 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         return
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+    if above and any(entry.name == "findings.json" for entry in entries):  # a scan's results
+        return
     for entry in entries:
-        if not entry.name.startswith((".", "~$", "__MACOSX")):
+        if not entry.name.startswith((".", "~$", "__MACOSX", "@eaDir", DRAWN_MASKS)):
             if entry.is_dir():
                 yield from _walk(folder / entry.name, above | {real})
             else:

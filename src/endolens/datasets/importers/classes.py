@@ -50,7 +50,7 @@ def _meanings(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str,
     inner = {chain[-1].lower() for chain in chains.values() if len(chain) > 1}
     # The classes are the level that has `normal`, or else the level with fewer names.
     class_last = NORMAL not in outer and (NORMAL in inner or 0 < len(inner) < len(outer))
-    meanings = {}
+    meanings: dict[tuple[str, ...], tuple[str, str | None]] = {}
     for f, chain in chains.items():
         if patient := patient_named(chain):
             rest = [name for name in chain if name != patient]

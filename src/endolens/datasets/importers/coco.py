@@ -24,7 +24,10 @@ def is_coco(document: Any) -> bool:
 
 
 def read_coco(path: Path, document: Any, tree: Tree, dataset: Dataset) -> None:
-    names = {category["id"]: str(category["name"]) for category in document.get("categories", ())}
+    names = {
+        category["id"]: str(category["name"] or category["id"])
+        for category in document.get("categories", ())
+    }
     by_image = defaultdict(list)
     for annotation in document.get("annotations", ()):
         by_image[annotation["image_id"]].append(annotation)

@@ -9,8 +9,9 @@ from endolens.datasets.dataset import Dataset
 from endolens.datasets.importers.coco import is_coco, read_coco
 from endolens.datasets.importers.cvat import read_cvat
 from endolens.datasets.importers.labelme import is_labelme, read_labelme
+from endolens.datasets.importers.lists import apply_lists
 from endolens.datasets.importers.objects import noting_faults, read_json, read_xml
-from endolens.datasets.importers.voc import apply_lists, read_voc
+from endolens.datasets.importers.voc import read_voc
 from endolens.datasets.importers.yolo import read_yolo
 from endolens.datasets.tree import Tree
 
@@ -44,8 +45,8 @@ def read_exports(tree: Tree, files: Sequence[Path] | None = None) -> Dataset | N
     if forms and not files:
         _account_for_others(tree, dataset, bool(forms & _FILE_PER_IMAGE))
     if forms & _FILE_PER_IMAGE:
-        apply_lists(tree, dataset)
-    elif empty := [sample.image for sample in dataset.samples if sample.label == NORMAL]:
+        return apply_lists(tree, dataset)
+    if empty := [sample.image for sample in dataset.samples if sample.label == NORMAL]:
         dataset.warn(
             "taken as normal",
             f"{len(empty):,} images, such as {empty[0]}, have no lesion marked and count as "

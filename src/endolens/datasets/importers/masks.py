@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from endolens.core.frames import NORMAL
@@ -20,8 +21,9 @@ Place = tuple[tuple[str, ...], tuple[str, ...]]
 """The folders above a folder of images or masks, and those inside it."""
 
 
-def is_mask_folder(name: str) -> bool:
-    return bool(_MASK_WORD.search(name))
+def holds_masks(folders: tuple[str, ...]) -> bool:
+    role = _role(folders)
+    return role is not None and role[0] is _MASK_WORD
 
 
 def read_masks(tree: Tree) -> Dataset | None:
@@ -91,11 +93,12 @@ def _in_folders(tree: Tree) -> tuple[dict[Path, Place], dict[Path, Place]]:
     """The images and masks of every pair of folders such as `images` and `masks`."""
     layout = {path: tree.folders(path) for path in tree.images}
     folders = set(layout.values())
-    mask_places = {f: place for f in folders if (place := _place(f, _MASK_WORD))}
-    image_places = {f: p for f in folders - mask_places.keys() if (p := _place(f, _IMAGE_WORD))}
+    roles = {f: role for f in folders if (role := _role(f))}
+    mask_places = {f: place for f, (word, place) in roles.items() if word is _MASK_WORD}
+    image_places = {f: place for f, (word, place) in roles.items() if word is _IMAGE_WORD}
     # Where no folder says that it holds the images, they are whatever lies beside the masks.
     unmatched = {p[0] for p in mask_places.values()} - {p[0] for p in image_places.values()}
-    for f in folders - mask_places.keys() - image_places.keys():
+    for f in folders - roles.keys():
         if NORMAL in map(str.lower, f):
             image_places[f] = (f, ())
         for above in unmatched:
@@ -107,12 +110,13 @@ def _in_folders(tree: Tree) -> tuple[dict[Path, Place], dict[Path, Place]]:
     )
 
 
-def _place(folders: tuple[str, ...], word: re.Pattern[str]) -> Place | None:
-    for index in reversed(range(len(folders))):
+def _role(folders: tuple[str, ...]) -> tuple[re.Pattern[str], Place] | None:
+    """What the innermost telling name says, so that `Kvasir-SEG/images` holds images."""
+    for index, word in product(reversed(range(len(folders))), (_MASK_WORD, _IMAGE_WORD)):
         if word.search(folders[index]):
             rest = word.sub("", folders[index])  # `train` in `train_masks`
             above = folders[:index] + ((rest,) if rest and rest not in folders[:index] else ())
-            return above, folders[index + 1 :]
+            return word, (above, folders[index + 1 :])
     return None
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from endolens.core.errors import DatasetError
 from endolens.core.frames import NORMAL, Box, box_area
 from endolens.datasets.dataset import Dataset
-from endolens.datasets.importers.masks import is_mask_folder
+from endolens.datasets.importers.masks import holds_masks
 from endolens.datasets.names import split_named
 from endolens.datasets.samples import Sample, clean_label
 from endolens.datasets.sheets import column_key, read_sheet
-from endolens.datasets.tree import Tree
+from endolens.datasets.tree import Tree, is_file
 
 # For each field, the names that its column may have, best first.
 _COLUMNS = {
@@ -100,11 +100,11 @@ def _sample(row: dict[str, str], extra: dict[str, str], blank: Sample, tree: Tre
 def _file(name: str, tree: Tree, *, mask: bool) -> Path:
     """The file at this path from the table, or else the one below the table that it must mean."""
     text = os.path.normpath(os.path.join(tree.root, name.replace("\\", "/")))  # noqa: PTH118
-    if os.path.isfile(text):  # noqa: PTH113 (pathlib raises on a name that is too long)
+    if is_file(text):
         return Path(text)
     found = tree.matches(name)
     if len(found) > 1:
-        found = [p for p in found if any(map(is_mask_folder, tree.folders(p))) == mask] or found
+        found = [p for p in found if holds_masks(tree.folders(p)) == mask] or found
     if len(found) > 1:
         raise DatasetError(f"{name} could be {found[0]} or {found[1]}. Give its folder too")
     return found[0] if found else Path(text)

@@ -1,13 +1,10 @@
 """Pascal VOC: an XML file of boxes for each image."""
 
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
 
 from endolens.datasets.dataset import Dataset
 from endolens.datasets.importers.objects import Object, annotated, corners
-from endolens.datasets.names import split_named
-from endolens.datasets.sheets import read_text
 from endolens.datasets.tree import Tree
 
 
@@ -24,21 +21,3 @@ def _object(element: Element) -> Object:
     values = {child.tag: child.text or "" for child in (*element, *element.iterfind("bndbox/*"))}
     box = corners(values[edge] for edge in ("xmin", "ymin", "xmax", "ymax"))
     return Object(values["name"], box_xyxy=box)
-
-
-def apply_lists(tree: Tree, dataset: Dataset) -> None:
-    """Take the splits from lists of names such as `ImageSets/Main/train.txt`.
-
-    An image in two lists becomes two samples, so that the leak shows.
-    """
-    lists = {
-        split: {PureWindowsPath(line.strip()).name for line in read_text(path).splitlines()}
-        for path in tree.ending(".txt")
-        if (split := split_named(path.stem)) and path.parent.name.lower() != "labels"
-    }
-    samples = []
-    for sample in dataset.samples:
-        own = {sample.image.name, sample.image.stem}
-        splits = [] if sample.split else [split for split, names in lists.items() if own & names]
-        samples += [replace(sample, split=split) for split in splits] or [sample]
-    dataset.samples = samples

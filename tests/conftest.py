@@ -8,6 +8,8 @@ from hypothesis import settings
 
 import endolens  # noqa: F401 (turns the libraries' telemetry off before any test imports them)
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side, on tiny tensors
+
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
 

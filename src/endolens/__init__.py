@@ -2,7 +2,7 @@
 
 import os
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 # These libraries report to their makers unless told otherwise before they are imported.
 os.environ.update(
@@ -28,6 +28,7 @@ _HOMES = {
     "EndolensError": "core.errors",
     "InputError": "core.errors",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,18 +1,17 @@
 """Make a model's graph, check its precisions, or write it as one ONNX file."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from endolens.core.errors import DatasetError, InputError, ModelError, require_extra
 from endolens.core.progress import Progress, silent
-from endolens.datasets.load import load_dataset
+from endolens.datasets.load import Data, load_dataset
 from endolens.runtime.card import GRAPH, Card, find_model, read_card
 
 
 def export(
     model: str | Path,
     *,
-    data: Sequence[str | Path] = (),
+    data: Data = (),
     onnx: str | Path | None = None,
     progress: Progress = silent,
 ) -> Card:
@@ -29,7 +28,7 @@ def export(
 
     folder = find_model(model)
     if data:
-        samples = load_dataset([Path(path) for path in data]).samples
+        samples = load_dataset(data).samples
         usable = [sample for sample in samples if sample.split != "test"]
         if not usable:
             raise DatasetError("Test rows cannot choose a precision. Give validation rows.")

@@ -1,12 +1,12 @@
 """Train or fine-tune a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from endolens.core.errors import require_extra
 from endolens.core.progress import Progress, silent
-from endolens.datasets.load import load_dataset
+from endolens.datasets.load import Data, load_dataset
 from endolens.runtime.card import find_model, read_card
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def train(
     recipe: "str | Path | Recipe",
-    data: str | Path | Sequence[str | Path],
+    data: Data,
     out: str | Path,
     *,
     start_from: str | Path | None = None,
@@ -24,12 +24,14 @@ def train(
     rename: Mapping[str, str] | None = None,
     allow_leaks: str | None = None,
     progress: Progress = silent,
+    tell: Callable[[str], object] = lambda note: None,
 ) -> "Run":
     """Train on `data` into the folder `out`. The same call again resumes a run that was stopped.
 
     `settings` changes the recipe, as in `{"optimiser.rate": 1e-3}`. `start_from` is a model to
     fine-tune, whose network and input size replace the recipe's. `allow_leaks` is the reason to
     train although a patient or picture is in two splits; the card and every table then carry it.
+    `tell` hears which form each part of the data was read as, and any warning about it.
     """
     require_extra("train")
     from endolens.reports.curves import write_curves
@@ -38,10 +40,12 @@ def train(
 
     parent = read_card(find_model(start_from)) if start_from else None
     chosen = load_recipe(recipe, settings, parent=parent)
-    paths = [data] if isinstance(data, str | Path) else data
+    dataset = load_dataset(data, rename)
+    for note in dataset.notes:
+        tell(note)
     return train_model(
         chosen,
-        load_dataset([Path(path) for path in paths], rename).samples,
+        dataset.samples,
         Path(out),
         start_from=start_from,
         allow_leaks=allow_leaks,

@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -12,7 +11,7 @@ from endolens.core.errors import EndolensError
 _COMMANDS = {
     "Read studies": ("scan", "demo", "live", "convert", "models"),
     "Train on your data": ("check", "split", "train", "export"),
-    "Measure": ("evaluate", "compare", "study", "sample_size", "bench"),
+    "Measure": ("evaluate", "compare", "study", "sample_size"),
 }
 
 app = typer.Typer(
@@ -23,14 +22,23 @@ app = typer.Typer(
 )
 for _panel, _names in _COMMANDS.items():
     for _name in _names:
-        if find_spec(f"endolens.cli.{_name}"):
-            _command = getattr(import_module(f"endolens.cli.{_name}"), _name)
-            app.command(rich_help_panel=_panel)(_command)
+        _command = getattr(import_module(f"endolens.cli.{_name}"), _name)
+        app.command(rich_help_panel=_panel)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(import_module("importlib.metadata").version("endolens"))
+        raise typer.Exit
 
 
 @app.callback()
-def _group() -> None:
-    pass
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    """The options that come before a command."""
 
 
 def main() -> None:

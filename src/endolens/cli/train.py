@@ -40,5 +40,6 @@ def train(
             rename=parse_rename(rename),
             allow_leaks=allow_leaks,
             progress=progress,
+            tell=typer.echo,
         )
     show_card(run.model)

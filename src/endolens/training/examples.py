@@ -39,7 +39,10 @@ class Examples:
     def __init__(self, path: Path, samples: Sequence[Sample], classes: Sequence[str]) -> None:
         self.path = path
         self.labels = [classes.index(s.label) if s.label in classes else -1 for s in samples]
-        self.normal = [sample.label == NORMAL for sample in samples]
+        self.normal = [
+            sample.label == NORMAL if sample.label else not self[row].truth.any()
+            for row, sample in enumerate(samples)
+        ]
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -13,7 +13,7 @@ from endolens.datasets.leaks import refuse_leaks
 from endolens.datasets.samples import Sample, fingerprint
 from endolens.datasets.splits import find_units, split_samples
 from endolens.runtime.card import Card, DataSource, Preprocessing, read_card
-from endolens.training.recipe import Recipe
+from endolens.training.recipe import Credit, Recipe, recipe_names
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,14 @@ def make_plan(
         # One class cannot teach the classes apart, and would wash out what was learned.
         recipe = recipe.model_copy(update={"box_head_only": True})
     lesions = ", ".join(name for name in classes if name != NORMAL)
+    credits = filter(None, (_credit(recipe, name) for name in sorted({s.source for s in train})))
+    limits = [f"It knows {lesions} and nothing else.", *recipe.limits]
+    limits += [limit for credit in credits for limit in credit.limits]
     card = Card(
         name=recipe.name,
         task=recipe.task,
-        summary=recipe.summary or f"Finds {lesions} in frames like those it was trained on.",
-        limits=(f"It knows {lesions} and nothing else.", *recipe.limits),
+        summary=recipe.summary.replace("{classes}", lesions),
+        limits=tuple(dict.fromkeys(limits)),
         classes=classes,
         preprocessing=Preprocessing(size=recipe.size),
         recipe=recipe.model_dump(mode="json", exclude={"summary", "limits", "sources", "workers"}),
@@ -128,6 +131,10 @@ def _origin(recipe: Recipe, inherited: Card | None) -> str:
     return weights.name if isinstance(weights, Path) else f"pretrained {network['encoder']}"
 
 
+def _credit(recipe: Recipe, source: str) -> Credit | None:
+    return next((each for key, each in recipe.sources.items() if fnmatch(source, key)), None)
+
+
 def _sources(recipe: Recipe, train: list[Sample], val: list[Sample]) -> list[DataSource]:
     by_source = defaultdict(list)
     for sample in train + val:
@@ -138,7 +145,7 @@ def _sources(recipe: Recipe, train: list[Sample], val: list[Sample]) -> list[Dat
             train_images=sum(sample.split == "train" for sample in rows),
             val_images=sum(sample.split == "val" for sample in rows),
             fingerprint=fingerprint(rows),
-            **next((c.model_dump() for key, c in recipe.sources.items() if fnmatch(name, key)), {}),
+            **(c.model_dump(exclude={"limits"}) if (c := _credit(recipe, name)) else {}),
         )
         for name, rows in sorted(by_source.items())
     ]
@@ -147,9 +154,10 @@ def _sources(recipe: Recipe, train: list[Sample], val: list[Sample]) -> list[Dat
 def _as_tuned(card: Card, inherited: Card | None) -> Card:
     """The card, with what it keeps of its parent's until validation rows say otherwise."""
     changes: dict[str, object] = {}
-    if inherited:
+    if inherited and card.name in recipe_names():  # or else the user chose the name
         changes["name"] = f"{inherited.name.removesuffix('-tuned')}-tuned"
     if inherited and inherited.classes == card.classes:
-        kept = ("summary", "limits", "calibration", "threshold", "mask_threshold")
+        kept = ("summary", "calibration", "threshold", "mask_threshold")
         changes |= {field: getattr(inherited, field) for field in kept}
+        changes["limits"] = tuple(dict.fromkeys(inherited.limits + card.limits))
     return card.model_copy(update=changes)

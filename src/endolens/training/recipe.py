@@ -83,11 +83,12 @@ class Augment(Settings, frozen=True):
 class Credit(Settings, frozen=True):
     credit: str
     terms: str
+    limits: tuple[str, ...] = ()  # of any model that learns from this source
 
 
 class Recipe(Settings, frozen=True):
     name: str
-    summary: str = ""
+    summary: str = "Finds {classes} in frames like those that it was trained on."
     limits: tuple[str, ...] = ()
     network: NetworkConfig
     size: Side
@@ -96,7 +97,7 @@ class Recipe(Settings, frozen=True):
     patience: NonNegativeInt = 0  # with 0, every epoch runs and the last one is kept
     batch_size: Annotated[int, Field(ge=2)]  # for each process
     normal_repeats: PositiveInt = 1  # how often an epoch shows each normal frame
-    frozen: tuple[str, ...] = ()  # parts that do not learn, by the start of their names
+    frozen: tuple[str, ...] = ()  # modules that do not learn
     box_head_only: bool = False
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.1  # held out if no row is marked `val`
     sensitivity: Annotated[float, Field(gt=0, le=1)] | None = None  # or else Youden's threshold

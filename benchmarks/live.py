@@ -29,7 +29,7 @@ WATCH = """() => {
   window.drawn = [];
   draw = (state, picture) => {
     original(state, picture);
-    drawn.push([state.time_s * 1000, state.arrived_ms, Date.now(), Number(state.alert)]);
+    drawn.push([state.time_s * 1000, state.due_ms, Date.now(), Number(state.alert)]);
   };
 }"""
 
@@ -47,7 +47,7 @@ def retime(source, target):
 
 
 def play(clip, out, model):
-    """The scan, and for each frame that was drawn: its time, arrival, drawing and alert."""
+    """The scan, and for each frame that was drawn: its time, when due and drawn, its alert."""
     urls, opened = queue.Queue(), queue.Queue()
 
     def ready(url):
@@ -74,9 +74,9 @@ def main():
     film = scan_inputs.colonoscopy(data, given.work, min(length_s, 12), pieces)
     with tempfile.TemporaryDirectory() as out:
         clip = retime(film, Path(out) / "clip.mp4")
-        scan, (time_ms, arrived_ms, drawn_ms, alert) = play(clip, out, given.model)
+        scan, (time_ms, due_ms, drawn_ms, alert) = play(clip, out, given.model)
         dropped = sum(row.state == "unreadable" for row in read_frames(scan.folder))
-    began_ms = (arrived_ms - time_ms).min()
+    began_ms = (due_ms - time_ms).min()
     print(f"{scan.coverage.frames} frames, {dropped} dropped, {len(time_ms)} drawn")
     middle, high = np.percentile(drawn_ms - time_ms - began_ms, (50, 95))
     print(f"frame to overlay: median {middle:.0f} ms, 95th percentile {high:.0f} ms")

@@ -132,6 +132,7 @@ def test_order_timeline_and_drawing_a_missed_lesion(page, colon, tmp_path):
     *_, traced, boxed = read_decisions(save(page, tmp_path / "d.json")).decisions
     assert (traced.frame, traced.outline, boxed.outline) == (second.best_frame, tuple(loop), ())
     assert traced.box_xyxy == boxed.box_xyxy == (100, 20, 160, 90)
+    page.click(".item.missed")
     page.click("#remove")
     page.click("#remove")
     assert states(page) == ["Undecided", "Undecided"]
@@ -235,7 +236,8 @@ def test_hostile_names_stay_text_and_an_unread_study_is_not_clean(page, tmp_path
         assert ("flagged nothing" in page.inner_text("body")) == (name == "clean")
 
 
-def test_no_identifier_from_tags_folders_or_the_border_reaches_the_page(colon):
+def test_no_identifier_from_tags_folders_or_the_border_reaches_the_page(colon, colon_video):
+    assert b"PATIENT-TAG" in colon_video.read_bytes()
     for path in (colon.folder / "review.html", colon.folder.parent / "index.html"):
         assert "PATIENT" not in path.read_text(encoding="utf-8")
     for path in (colon.folder / "pictures").iterdir():
@@ -249,7 +251,7 @@ def test_the_live_page_outlines_alerts_and_stops(page, blue_model, tmp_path):
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(endolens.live, clip, tmp_path, model=blue_model, ready=urls.put)
         page.goto(urls.get(timeout=30))
-        expect(page.locator("#state")).to_have_text("Alert")
+        expect(page.locator("main")).to_have_class("alert")
         row = page.evaluate("[...pen.getImageData(0, 70, 320, 1).data]")
         page.click("#stop")
         expect(page.locator("#notice")).to_contain_text("The scan has ended. Incomplete")

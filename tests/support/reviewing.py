@@ -1,10 +1,9 @@
 """Small studies with known lesions, and decisions on their scans."""
 
 import json
-from fractions import Fraction
 
-import av
 import numpy as np
+from support import recordings
 from support.toy_models import toy_frame
 
 from endolens.reports.decisions import Decision
@@ -21,18 +20,14 @@ def bordered(rgb):
 
 
 def write_video(path, pictures, times_ms=None, **tags):
-    with av.open(f"file:{path}", "w") as container:
-        container.metadata.update(tags)
-        stream = container.add_stream("libx264", 10, {"crf": "12", "preset": "ultrafast"})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
-        for index, picture in enumerate(pictures):
-            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
-            frame.pts = times_ms[index] if times_ms else index * 100
-            frame.time_base = Fraction(1, 1000)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return path
+    """At 10 frames a second, unless times are given."""
+    return recordings.write_video(
+        path,
+        pictures,
+        times_ms=times_ms or range(0, 100 * len(pictures), 100),
+        options={"preset": "ultrafast", "g": "250"},
+        setup=lambda stream: stream.container.metadata.update(tags),
+    )
 
 
 def two_lesions():

@@ -9,9 +9,10 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from endolens.core.errors import InputError
-from endolens.core.findings import Finding, Record
+from endolens.core.findings import Finding
 from endolens.core.frames import Box
 from endolens.core.predictions import Outline
+from endolens.core.records import Record
 from endolens.scanning.results import Scan
 
 FORMAT = 1

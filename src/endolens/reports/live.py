@@ -130,7 +130,7 @@ def _encode(update: Update) -> tuple[dict[str, object], bytes]:
     _, jpeg = cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 85))
     state: dict[str, object] = {
         "time_s": frame.time_s,
-        "arrived_ms": update.arrived * 1000,
+        "due_ms": update.due * 1000,
         "field_xyxy": frame.field_xyxy,
         "score": prediction.score,
         "detections": [(d.label, d.box_xyxy, d.outline) for d in prediction.detections],

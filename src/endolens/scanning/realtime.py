@@ -25,7 +25,7 @@ class Update:
 
     frame: Frame
     prediction: Prediction
-    arrived: float  # when the frame left the decoder, by `time.time`
+    due: float  # by `time.time`: when the frame would have come from a decoder that kept up
     alert: bool
     analysed: int
     dropped: int
@@ -103,6 +103,7 @@ def follow(
 ) -> None:
     """Analyse and record until the source ends or stops. A frame is shown before it is stored."""
     alert, analysed, dropped = Alert(), 0, 0
+    began = float("inf")  # when the source's clock read 0, judged by the promptest frame
     for frame, arrived in newest:
         if isinstance(frame, Unreadable):
             dropped += frame.reason == DROPPED
@@ -110,6 +111,10 @@ def follow(
             continue
         prediction = model.predict_frame(frame)
         analysed += 1
+        due = arrived
+        if frame.time_s is not None:
+            began = min(began, arrived - frame.time_s)
+            due = began + frame.time_s
         alerting = alert.update(prediction.flagged, time.monotonic())
-        show(Update(frame, prediction, arrived, alerting, analysed, dropped, recorder.found))
+        show(Update(frame, prediction, due, alerting, analysed, dropped, recorder.found))
         recorder.add(frame, prediction)

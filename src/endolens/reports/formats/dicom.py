@@ -92,7 +92,8 @@ def _capture(
     )
     capture.copy_patient_and_study_information(header)
     # highdicom insists on an orientation, but an endoscope's is unknown.
-    capture.update({"PatientOrientation": None, "Laterality": None})
+    capture["PatientOrientation"].clear()
+    capture.Laterality = ""
     capture.LossyImageCompression = "01"
     capture.ImageComments = f"Finding {finding.id}, frame {finding.best_frame}"
     return capture, points

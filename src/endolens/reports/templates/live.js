@@ -47,7 +47,9 @@ function draw(state, picture) {
   if (canvas.hidden) [canvas.hidden, $("notice").hidden] = [false, true];
   if (state.alert && !stage.className) beep();
   stage.classList.toggle("alert", state.alert);
-  if (state.alert) setState("Alert", "good");
+  const late = Math.floor((Date.now() - state.due_ms) / 1000);
+  if (late > 0) setState(`${late} s behind the source`, "bad");
+  else if (state.alert) setState("Alert", "good");
   else setState(state.flaw ? `Not assessable: ${state.flaw}` : "Live", state.flaw ? "warn" : "");
 }
 
@@ -58,7 +60,7 @@ function count(state) {
   for (const id of ["findings", "analysed", "dropped"]) $(id).textContent = state[id].toLocaleString("en");
   $("dropped").className = state.dropped ? "warn" : "";
   $("score").textContent = state.score.toFixed(2);
-  $("delay").textContent = Math.max(0, Math.round(Date.now() - state.arrived_ms));
+  $("delay").textContent = Math.max(0, Math.round(Date.now() - state.due_ms));
 }
 
 /** Draws whichever frame is newest each time, so that a slow browser skips and never lags. */

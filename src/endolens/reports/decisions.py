@@ -1,6 +1,5 @@
 """A reader's decisions, as the review page saves them, and the scans that they belong to."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +11,9 @@ from endolens.core.errors import InputError
 from endolens.core.findings import Finding
 from endolens.core.frames import Box
 from endolens.core.predictions import Outline
-from endolens.core.records import Record
+from endolens.core.records import Record, read_record
 from endolens.scanning.results import Scan
 
-FORMAT = 1
 PATTERN = "*decisions*.json"
 
 
@@ -90,15 +88,7 @@ class Review:
 def read_decisions(path: Path) -> Decisions:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give one that the review page saved.")
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise InputError(f"{path} was saved by a later endolens. Upgrade to open it.")
-        return Decisions.model_validate(content)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not a file of decisions, or is damaged. Save it again from the review page."
-        ) from error
+    return read_record(path, Decisions, "Save the decisions again from the review page.")
 
 
 def match_decisions(

@@ -78,6 +78,7 @@ def test_multi_frame_files(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:The end of the encapsulated")
 def test_a_cut_off_file_lists_its_missing_frames(tmp_path, kind):
     path = save(tmp_path / "a.dcm", multi_frame(kind))
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * 0.64)])

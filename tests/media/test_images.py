@@ -108,6 +108,7 @@ def test_further_pictures_in_a_file_are_never_passed_over(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("side", [10_000, 60_000])
+@pytest.mark.filterwarnings("ignore:Image size")
 def test_a_huge_picture_is_refused_from_its_header(tmp_path, side):
     path = save(tmp_path / "a.png", RGB)
     data = bytearray(path.read_bytes())

@@ -78,6 +78,32 @@ def test_what_is_lost_is_listed(video, tmp_path, damage):
     assert [frame.time_s for frame in resumed] == [frame.time_s for frame in frames[35:]]
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "libx264"), ("a.wmv", "wmv2")])
+def test_frames_that_a_demuxer_skips_quietly_are_listed(tmp_path, name, codec):
+    path = write_video(tmp_path / name, map(numbered, range(COUNT)), codec)
+    data = bytearray(path.read_bytes())
+    at = data.find(bytes.fromhex("1f43b675")) if name == "a.mkv" else 6174  # the first cluster
+    data[at : at + 4548] = bytes(4548)
+    path.write_bytes(data)
+    frames = read(path)
+    assert any(isinstance(frame, Unreadable) for frame in frames)
+    assert (len(frames), number_of(frames[-1]), frames[-1].time_s) == (COUNT, 59, 2.36)
+
+
+def test_a_recording_without_a_length_is_whole_unless_it_ends_within_a_frame(tmp_path):
+    source = write_video(tmp_path / "source.mkv", map(numbered, range(30)))
+    path = tmp_path / "a.mkv"
+    with av.open(source) as old, av.open(path, "w", container_options={"live": "1"}) as new:
+        stream = new.add_stream_from_template(old.streams[0])
+        for packet in old.demux():
+            if packet.size:
+                packet.stream = stream
+                new.mux(packet)
+    assert [number_of(frame) for frame in read(path)] == list(range(30))
+    path.write_bytes(path.read_bytes()[:-5])
+    assert isinstance(read(path)[-1], Unreadable)
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".wmv", ".avi"])
 def test_a_variable_rate_loses_nothing(tmp_path, suffix):
     times_ms = np.cumsum([0, *np.random.default_rng(0).choice([40, 80, 120, 2000], 29)]).tolist()

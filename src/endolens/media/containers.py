@@ -1,4 +1,4 @@
-"""Opening video files, and what their headers promise."""
+"""Opening video files and choosing their stream."""
 
 import os
 from pathlib import Path
@@ -14,8 +14,6 @@ from endolens.media.limits import MAX_PIXELS, check_size
 
 # No playlists, which could name other files or addresses.
 _FORMATS = "mov,avi,matroska,mpegts,asf,mpeg,mpegvideo,h264,hevc,m4v,flv,mxf,dv"
-_MATROSKA_SEGMENT = bytes.fromhex("18538067")
-_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MOST_THREADS = 4  # each holds frames in memory, and inference needs the other cores
 
 
@@ -81,34 +79,3 @@ def promised_seconds(container: InputContainer) -> float | None:
         return None
     start_s = start_seconds(container) if format_of(container) == "matroska" else 0
     return container.duration / av.time_base - start_s
-
-
-def is_cut_off(path: Path, format_name: str) -> bool:
-    """Whether the file is shorter than it says. FFmpeg reads such a file without complaint."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        head = file.read(4096)
-        if format_name == "mpegts":
-            file.seek(max(size - 204, 0))
-            tail = file.read()
-            lengths = ((188, 188), (192, 188), (204, 204))  # of a packet, and from its sync byte on
-            return not any(
-                size % whole == 0 and tail[-rest:][:1] == b"G" for whole, rest in lengths
-            )
-        if format_name == "avi":
-            end = 0
-            while head.startswith(b"RIFF"):  # a long recording is a series of these chunks
-                length = int.from_bytes(head[4:8], "little")
-                end = file.seek(end + 8 + length)
-                if length == 0:
-                    return True
-                head = file.read(8)
-            return end > size
-    if format_name == "asf" and (at := head.find(_ASF_PROPERTIES)) >= 0:
-        return int.from_bytes(head[at + 40 : at + 48], "little") > size
-    if format_name == "matroska" and (at := head.find(_MATROSKA_SEGMENT)) >= 0:
-        digits = 9 - head[at + 4].bit_length()
-        unknown = 2 ** (7 * digits) - 1
-        length = int.from_bytes(head[at + 4 : at + 4 + digits]) & unknown
-        return length != unknown and at + 4 + digits + length > size
-    return False

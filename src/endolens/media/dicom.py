@@ -14,7 +14,9 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames, parse_basic_offsets, parse_fragments
-from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder, pixel_array
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import as_pixel_options, pixel_array
 
 from endolens.core.errors import MediaError
 from endolens.core.frames import Frame, Pixels, Unreadable
@@ -102,7 +104,7 @@ def open_video(path: Path) -> "VideoStudy | MultiFrameStudy":
     header = read_header(path)
     if not header.is_mpeg:
         return MultiFrameStudy(path, header)
-    from endolens.media.timeline import Promise
+    from endolens.media.promises import Promise
     from endolens.media.video import VideoStudy
 
     spans, is_cut_off = _fragments(path, header)

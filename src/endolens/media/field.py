@@ -31,7 +31,7 @@ def sample_grid(plane: Pixels, size_hw: Size) -> Pixels:
         return plane[:: int(down), :: int(across)].copy()
     rows = np.arange(0, size_hw[0], step) * plane.shape[0] // size_hw[0]
     columns = np.arange(0, size_hw[1], step) * plane.shape[1] // size_hw[1]
-    return plane[rows].take(columns, axis=1)
+    return np.asarray(plane[rows].take(columns, axis=1))
 
 
 def field_on_grid(grid: Pixels, size_hw: Size) -> Box:

@@ -102,4 +102,4 @@ def _to_bytes(samples: NDArray[Any]) -> NDArray[np.uint8]:
         return samples
     peak = samples.max()
     white = next((white for white in (1, 255, 1023, 4095) if peak <= white), 65535)
-    return np.clip(samples * (255 / white) + 0.5, 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(samples * (255 / white) + 0.5, 0, 255), np.uint8)

@@ -84,7 +84,7 @@ def open_device(number: int) -> LiveStudy:
     def arrivals() -> Iterator[Arrival]:
         try:
             while (grabbed := capture.read())[0]:
-                rgb = np.asarray(cv2.cvtColor(grabbed[1], cv2.COLOR_BGR2RGB))
+                rgb = np.asarray(cv2.cvtColor(grabbed[1], cv2.COLOR_BGR2RGB), np.uint8)
                 yield time.monotonic(), RgbPicture(rgb)
             yield time.monotonic(), _LOST
         finally:

@@ -9,27 +9,20 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any, TypeAlias
 
 import av
 from av.video.stream import VideoStream
 
 from endolens.media import containers
+from endolens.media.promises import Promise
 
 _REORDER = 17  # packets; no codec shows a frame further from where it is stored
 _MOST_LOST = 200_000  # in one stretch, whatever a damaged timestamp says
 _RAW = {"h264", "hevc", "m4v", "mpegvideo"}
 _RESTARTING = {"mpegts", "mpeg"}  # players carry on through a restart of their clock
-# More bytes than this between two packets were skipped as damaged.
-_PADDING = {"matroska": 256, "asf": 16_384, "mpeg": 1024, "flv": 1024}
 
-
-@dataclass(frozen=True)
-class Promise:
-    """What is known of a video from outside its stream."""
-
-    is_cut_off: bool
-    frames: int = 0
-    frame_s: float | None = None  # for a bare stream, which has no timestamps
+Packet: TypeAlias = "av.Packet[Any]"
 
 
 @dataclass(order=True, slots=True)
@@ -70,8 +63,8 @@ class Timeline:
         self._reached_s = 0.0
         self._lost_at_end = self._holes = 0
 
-    def packets(self) -> Iterator[av.Packet]:
-        waiting: deque[tuple[av.Packet, Place | None]] = deque()
+    def packets(self) -> Iterator[Packet]:
+        waiting: deque[tuple[Packet, Place | None]] = deque()
         unplaced: list[Place] = []
         for packet, place in self._read():
             waiting.append((packet, place))
@@ -86,6 +79,7 @@ class Timeline:
         self._put_all(unplaced)
         is_counted = self._format == "mov" or self._promise.frames  # rather than timed
         self._put_lost(self._lost_at_end - (self._holes if is_counted else 0))
+        self._put_lost(self._promise.has_holes and not self._holes)
         for packet, place in waiting:
             yield _numbered(packet, place)
 
@@ -101,7 +95,7 @@ class Timeline:
             passed.append(self.places.popleft())
         return passed
 
-    def _read(self) -> Iterator[tuple[av.Packet, Place | None]]:
+    def _read(self) -> Iterator[tuple[Packet, Place | None]]:
         """The stream's packets in stored order. One that an edit list hides has no place."""
         tick_s = float(self._stream.time_base or 0)
         run, latest_s, last_dts = 0, float("-inf"), None
@@ -122,11 +116,12 @@ class Timeline:
                 self._damage.append(serial)
             yield packet, None if packet.is_discard else recent[-1]
 
-    def _demux(self) -> Iterator[av.Packet]:
+    def _demux(self) -> Iterator[Packet]:
         """The stream's packets, noting where data was skipped and what is missing at the end."""
         index, entry = self._stream.index_entries, 0
-        padding = _PADDING.get(self._format)
-        serial = packets = failures = reach = 0
+        padding = self._promise.padding
+        serial = packets = failures = 0
+        reach = self._promise.packets_at
         is_read = False
         while not is_read and failures < 1000:
             try:
@@ -136,6 +131,8 @@ class Timeline:
                     packets, failures, position = packets + 1, 0, packet.pos or 0
                     if padding and reach and position - reach > padding:
                         self._damage.append(serial)
+                        if packets == 1:  # what looks like a late start is a lost one
+                            self._offset_s = 0
                     reach = max(reach, position) + packet.size
                     if packet.dts is not None and packet.time_base:
                         stamp = packet.dts if self._in_stored_order else packet.pts or packet.dts
@@ -157,8 +154,12 @@ class Timeline:
             except av.FFmpegError:
                 failures += 1
                 self._damage.append(serial)
-        unread = self._container.size - reach - 32 * packets  # an index takes less than that
-        self._lost_at_end = self._count_lost(serial, is_broken=failures > 0, unread=unread)
+        unread = (self._container.size or 0) - reach
+        is_broken = failures > 0 or (self._promise.has_no_index and unread > 32)
+        is_broken |= self._format == "avi" and entry < len(index)
+        # What follows the last packet is the index, which takes less than this for each entry.
+        unread -= padding + 32 * (packets if self._format == "avi" else len(index))
+        self._lost_at_end = self._count_lost(serial, is_broken=is_broken, unread=unread)
 
     def _count_lost(self, read: int, *, is_broken: bool, unread: int) -> int:
         is_broken |= self._promise.is_cut_off
@@ -170,7 +171,7 @@ class Timeline:
         if self._format == "avi":  # FFmpeg shortens the duration to fit a cut file
             promised_s = self._stream.frames * float(self._stream.time_base or 0)
         if promised_s is None or self._format in _RAW:
-            return is_broken or (self._format == "matroska" and unread > 0)
+            return is_broken
         end_s = containers.start_seconds(self._container) + promised_s
         missing = round((end_s - self._reached_s) / self._frame_s)
         return max(missing, 1) if is_broken or (missing > 1 and unread > 1024) else 0
@@ -182,7 +183,8 @@ class Timeline:
     def _put(self, place: Place) -> None:
         while self._damage and self._damage[0] < place.serial - _REORDER:
             self._damage.popleft()
-        follows_damage = self._damage and self._damage[0] <= place.serial + 4
+        is_near = self._damage and self._damage[0] <= place.serial + 4
+        follows_damage = is_near or self._promise.has_holes
         if self._last is None or self._last.run == place.run:
             if self._last is None and self._in_stored_order and not follows_damage:
                 self._offset_s = -place.stamp_s
@@ -206,6 +208,6 @@ class Timeline:
         self.places.append(place)
 
 
-def _numbered(packet: av.Packet, place: Place | None) -> av.Packet:
+def _numbered(packet: Packet, place: Place | None) -> Packet:
     packet.pts, packet.dts = place.number if place else -1, None
     return packet

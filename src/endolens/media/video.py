@@ -17,8 +17,9 @@ from endolens.media import containers
 from endolens.media.field import field_on_grid
 from endolens.media.fingerprints import file_fingerprint
 from endolens.media.limits import check_count
+from endolens.media.promises import Promise, read_promise
 from endolens.media.steady import SURVEYED, SteadyField
-from endolens.media.timeline import Place, Promise, Timeline
+from endolens.media.timeline import Packet, Place, Timeline
 from endolens.media.yuv import Display
 
 DAMAGED = "damaged video data"
@@ -48,7 +49,7 @@ class VideoStudy:
             container = containers.container_of(stream)
             format_name = containers.format_of(container)
             self.duration_s = containers.promised_seconds(container)
-            self._promise = promise or Promise(containers.is_cut_off(path, format_name))
+            self._promise = promise or read_promise(path, format_name)
             listed = stream.frames if format_name == "mov" else self._promise.frames
             check_count(path, listed)
             estimate = round((self.duration_s or 0) / containers.frame_seconds(stream))
@@ -168,7 +169,7 @@ class VideoStudy:
 
 
 def decode(
-    stream: VideoStream, packets: Iterable[av.Packet], errors: list[int] | None = None
+    stream: VideoStream, packets: Iterable[Packet], errors: list[int] | None = None
 ) -> Iterator[av.VideoFrame]:
     """Every frame that the packets give. `errors` keeps the `pts` of the latest one to fail."""
     decoder, pts = stream.codec_context, 0

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 import av
 import cv2
@@ -67,10 +68,10 @@ class Display:
             return RgbPicture(resize(rgb, size_hw))
         planes = []
         for plane in frame.planes:
-            samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
-            samples = samples.reshape(plane.height, -1)[rows, : plane.width]
+            flat = np.frombuffer(cast("bytes", plane), np.uint8 if bits == 8 else np.uint16)
+            samples = cast("Pixels", flat.reshape(plane.height, -1)[rows, : plane.width])
             if bits > 8:
-                samples = cv2.convertScaleAbs(samples, alpha=2.0 ** (8 - bits))
+                samples = np.asarray(cv2.convertScaleAbs(samples, alpha=2.0 ** (8 - bits)))
             planes.append(self.upright(samples))
         is_full = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
         return YuvPicture(tuple(planes), _to_rgb(frame.colorspace, is_full), size_hw)

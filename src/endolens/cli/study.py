@@ -65,6 +65,7 @@ def study(
             jobs=jobs,
             scheduler=scheduler,
             progress=progress,
+            tell=typer.echo,
         )
     for name, tables in outcome.tables.items():
         scores = tables["scores"]

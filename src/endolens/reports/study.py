@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -55,8 +55,10 @@ def _draw(folder: Path, section: Section) -> dict[str, str]:
     """Returns each plot's file name by its title."""
     names = {
         title: "_".join(re.findall(r"\w+", title.lower())) + ".svg"
-        for title, by_model in {**section.points, **section.curves}.items()
-        if any(np.size(each) for seeds in by_model.values() for each in seeds)
+        for title in (
+            *(title for title, points in section.points.items() if any(points.values())),
+            *(title for title, curves in section.curves.items() if any(chain(*curves.values()))),
+        )
     }
     for title, name in names.items():
         if title in section.points:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -41,6 +41,7 @@ def prepare_data(
     rename: Mapping[str, str] | None,
     allow_leaks: str | None,
     progress: Progress,
+    tell: Callable[[str], None],
 ) -> list[Data]:
     paths = list(dict.fromkeys(path.resolve() for path in paths))
     if not paths:
@@ -50,7 +51,10 @@ def prepare_data(
         name = slug(group[0].stem) if len(group) == 1 else "data"
         while name in prepared:
             name += "-2"
-        samples = assign_splits(load_dataset(group, rename).samples, study, score_on, progress)
+        dataset = load_dataset(group, rename)
+        for note in dataset.notes:
+            tell(note)
+        samples = assign_splits(dataset.samples, study, score_on, progress)
         if not allow_leaks:
             refuse_leaks(samples, progress=progress)
         layout = [(s.image.name, s.split, s.group, s.source) for s in samples]

@@ -153,7 +153,7 @@ def count_flops(graph: Graph, size: int) -> int:
     # The counter does not see inside the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         graph(image)
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def _latency_ms(backend: TorchBackend, size: int) -> float:

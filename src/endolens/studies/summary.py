@@ -45,11 +45,10 @@ def make_tables(study: Study, runs: Runs, notes: Sequence[str]) -> dict[str, Tab
     metrics = defined(study.metrics, runs) or defined(_all(runs)[0].metrics.overall, runs)
 
     def scores(title: str, source: str | None) -> Table:
-        rows = [
-            [name, each[0].start, len(each)]
-            + [spread(figure_of(run, metric, source) for run in each) for metric in metrics]
-            for name, each in runs.items()
-        ]
+        rows: list[list[Cell]] = []
+        for name, each in runs.items():
+            cells = (spread(figure_of(run, metric, source) for run in each) for metric in metrics)
+            rows.append([name, each[0].start, len(each), *cells])
         header = ["Model", "Initialised from", "Seeds", *map(metric_title, metrics)]
         return Table(title, header, rows, ["Mean ± SD over seeds.", *notes])
 

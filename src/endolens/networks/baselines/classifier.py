@@ -53,13 +53,14 @@ class Classifier(nn.Module):
 
     def __init__(self, config: ClassifierConfig, classes: int) -> None:
         super().__init__()
-        self.encoder: Any = (
+        encoder: Any = (
             AlexNet(config.weights)
             if config.encoder == "alexnet"
             else create_backbone(config.encoder, config.weights, num_classes=0)
         )
-        self.class_head = nn.Linear(self.encoder.head_hidden_size, classes)
-        self.box_head = BoxHead([self.encoder.num_features], config.box_width)
+        self.encoder = encoder
+        self.class_head = nn.Linear(encoder.head_hidden_size, classes)
+        self.box_head = BoxHead([encoder.num_features], config.box_width)
 
     def forward(self, images: Tensor) -> Classification:
         features = self.encoder.forward_features(images)

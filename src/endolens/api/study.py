@@ -28,7 +28,7 @@ def study(
     jobs: int = 1,
     scheduler: str | None = None,
     progress: Progress = silent,
-    tell: Callable[[str], None] = lambda note: None,
+    tell: Callable[[str], object] = lambda note: None,
 ) -> "Outcome":
     """Run a built-in study or a TOML file into `out`. The same call again resumes it.
 

@@ -41,7 +41,7 @@ def prepare_data(
     rename: Mapping[str, str] | None,
     allow_leaks: str | None,
     progress: Progress,
-    tell: Callable[[str], None],
+    tell: Callable[[str], object],
 ) -> list[Data]:
     paths = list(dict.fromkeys(path.resolve() for path in paths))
     if not paths:

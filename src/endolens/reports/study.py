@@ -81,7 +81,7 @@ def _plot_points(path: Path, title: str, points: Points) -> None:
 
 def _plot_curves(path: Path, title: str, curves: Curves) -> None:
     """Each point is the mean of the seeds that had not stopped by then."""
-    with figure(path, (6.4, 3.6)) as axes:
+    with figure(path, (5.4, 3.2)) as axes:
         lines = {}
         for name, seeds in curves.items():
             if means := [np.nanmean(epoch) for epoch in zip_longest(*seeds, fillvalue=np.nan)]:

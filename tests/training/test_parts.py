@@ -21,6 +21,7 @@ from endolens.training.grafts import erase, paste
 from endolens.training.learner import scheduled_rate
 from endolens.training.losses import balanced_weights, classification_loss
 from endolens.training.recipe import Augment, Loss, load_recipe, recipe_names
+from endolens.training.stains import stain
 
 seeds = strategies.integers(0, 2**32).map(np.random.default_rng)
 
@@ -64,6 +65,16 @@ def test_an_erased_lesion_leaves_both_the_picture_and_the_truth(rng):
     assert np.array_equal(blue(view), truth > 0)
 
 
+@given(seeds)
+def test_blood_is_marked_where_it_reddens_and_bile_never_is(rng):
+    plain = example()
+    view, truth = stain(plain, rng, blood=True)
+    redness, before = (v[..., 0] / v[..., 1].clip(1) for v in (view, plain.view))
+    assert (redness[truth > 0] > 1.1 * before[truth > 0]).all()
+    assert truth.any() or np.array_equal(view, plain.view)
+    assert not stain(plain, rng, blood=False).truth.any()
+
+
 def test_no_augmentation_changes_nothing():
     rng, plain = np.random.default_rng(0), example((50, 80, 110, 130))
     changed = restyle(warp(plain, 200, Augment(), rng, soft=True), Augment(), rng)
@@ -76,6 +87,8 @@ def test_each_augmentation_changes_the_picture(name):
     plain = example((50, 80, 110, 130))
     if name == "paste":
         changed = paste(plain, plain, rng)
+    elif name == "stain":
+        changed = stain(plain, rng, blood=False)
     elif name == "erase":
         changed = erase(plain := example((20, 20, 50, 50)), rng)
     else:

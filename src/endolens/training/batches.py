@@ -14,6 +14,7 @@ from endolens.training.examples import Example, Examples, box_cxcywh
 from endolens.training.geometry import warp
 from endolens.training.grafts import erase, paste
 from endolens.training.recipe import Recipe
+from endolens.training.stains import BLEEDING, stain
 
 
 class Batch(NamedTuple):
@@ -82,4 +83,9 @@ class Epoch(Dataset[Batch]):
             donor = warp(self.examples[other], self.size, how, rng, soft=soft)
             if self.examples.normal[other] or donor.truth.any():
                 example, row = paste(example, donor, rng), other
-        return restyle(example, how, rng), self.examples.labels[row]
+        label = self.examples.labels[row]
+        may_bleed = not soft and self.examples.normal[row] and BLEEDING in self.examples.classes
+        if how.stain and may_bleed and rng.random() < how.stain:
+            example = stain(example, rng, blood=rng.random() < 0.6)
+            label = self.examples.classes.index(BLEEDING) if example.truth.any() else label
+        return restyle(example, how, rng), label

@@ -38,6 +38,7 @@ class Examples:
 
     def __init__(self, path: Path, samples: Sequence[Sample], classes: Sequence[str]) -> None:
         self.path = path
+        self.classes = classes
         self.labels = [classes.index(s.label) if s.label in classes else -1 for s in samples]
         self.normal = [
             sample.label == NORMAL if sample.label else not self[row].truth.any()

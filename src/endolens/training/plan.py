@@ -50,7 +50,8 @@ def make_plan(
         recipe = recipe.model_copy(update={"box_head_only": True})
     lesions = ", ".join(name for name in classes if name != NORMAL)
     credits = filter(None, (_credit(recipe, name) for name in sorted({s.source for s in train})))
-    limits = [f"It knows {lesions} and nothing else.", *recipe.limits]
+    known = lesions if recipe.task == "classification" else f"the class '{lesions}'"
+    limits = [f"It knows {known} and nothing else.", *recipe.limits]
     limits += [limit for credit in credits for limit in credit.limits]
     card = Card(
         name=recipe.name,

@@ -68,6 +68,7 @@ class Augment(Settings, frozen=True):
     lesion_free_crop: Share = 0.0
     lesion_crop: Share = 0.0  # as close up as those, so that closeness does not mean health
     paste: Share = 0.0  # a piece of another picture: its lesion if it has one
+    stain: Share = 0.0  # blood or bile on a normal frame, for a classifier with `bleeding`
     erase: Share = 0.0  # for a segmenter: a patch of mucosa, on the lesion or beside it
     light: NonNegativeFloat = 0.0
     colour: NonNegativeFloat = 0.0

@@ -17,7 +17,7 @@ Weights = bool | Path
 """ImageNet weights from the hub (`True`), from a local file, or none (`False`)."""
 
 
-def create_backbone(name: str, weights: Weights, **options: object) -> nn.Module:
+def create_backbone(name: str, weights: Weights, **options: object) -> Any:
     """A timm network. A failed download is an error, never a start from random weights."""
     if not timm.is_model(name):
         raise ModelError(f"timm has no encoder named {name!r}.")
@@ -47,7 +47,7 @@ class Pyramid(nn.Module):
         stages = (-10, -7, -4, -1) if self.plain else (-4, -3, -2, -1)
         if self.plain:
             options["dynamic_img_size"] = True
-        self.body: Any = create_backbone(
+        self.body = create_backbone(
             name, weights, features_only=True, out_indices=stages, **options
         )
         self.channels: list[int] = self.body.feature_info.channels()

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 
 class _Depthwise(torch.autograd.Function):
@@ -37,7 +38,7 @@ class _Depthwise(torch.autograd.Function):
         padded, margin = (x, 1) if side == 3 else (functional.pad(x, (reach, reach)), 0)
         for first in range(0, side - 2, 2):  # overlapping strips of three columns
             strip = padded[..., first : padded.shape[-1] - (side - 3 - first)]
-            of_weight[..., first : first + 3] = torch.nn.grad.conv2d_weight(
+            of_weight[..., first : first + 3] = conv2d_weight(
                 strip.contiguous(memory_format=torch.channels_last),
                 (channels, 1, side, 3),
                 gradient,
@@ -66,4 +67,4 @@ def speed_up_depthwise(network: nn.Module) -> None:
             and conv.padding == (side // 2, side // 2)
             and (side in (5, 7) or (side == 3 and stride > 1))
         ):
-            conv.forward = partial(_forward, conv)  # type: ignore[method-assign,assignment]
+            conv.forward = partial(_forward, conv)  # type: ignore[method-assign]

@@ -97,4 +97,4 @@ def _ellipses(boxes: Sequence[Box], frame: Frame) -> Plane:
 def box_cxcywh(truth: Plane) -> NDArray[np.float32]:
     """The largest box in a classifier's truth, as shares of its side. All 0 if there is none."""
     x, y, width, height = cv2.boundingRect((truth == LARGEST).view(np.uint8))
-    return np.array([x + width / 2, y + height / 2, width, height], np.float32) / len(truth)
+    return np.divide([x + width / 2, y + height / 2, width, height], len(truth), dtype=np.float32)

@@ -71,7 +71,7 @@ def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:
         truth = example.truth > 127
         logits = enlarge(backend.run(example.view)["logits"][0], truth.shape)
         peaks.append(logits.max())
-        lesion.append(truth.any())
+        lesion.append(bool(truth.any()))
         if truth.any():
             overlaps.append([dice(logits > logit(cut), truth) for cut in _MASK_THRESHOLDS])
     for outputs in backend.run_many(preprocess(crop, size) for crop in _free_crops(plan.val)):

@@ -25,7 +25,7 @@ def paste(host: Example, donor: Example, rng: Generator) -> Example:
     matrix = np.column_stack([scale * np.eye(2), shift])
     view = cv2.warpAffine(donor.view, matrix, (size, size), borderMode=cv2.BORDER_REFLECT)
     region, truth = (
-        np.asarray(cv2.warpAffine(plane, matrix, (size, size), flags=cv2.INTER_NEAREST))
+        np.asarray(cv2.warpAffine(plane, matrix, (size, size), flags=cv2.INTER_NEAREST), np.uint8)
         for plane in (region, donor.truth)
     )
     feather = 1 + int(0.2 * scale * min(width, height))
@@ -81,5 +81,5 @@ def _shading(view: Pixels, covered: MatLike) -> Map:
     cells = cv2.resize(view, (8, 8), interpolation=cv2.INTER_AREA).astype(np.float32)
     known = (1.001 - cv2.resize(covered, (8, 8), interpolation=cv2.INTER_AREA)) ** 4
     spread = cv2.GaussianBlur(cells * known[..., None], (9, 9), 1.2)
-    smooth = spread / cv2.GaussianBlur(known, (9, 9), 1.2)[..., None]
+    smooth = np.asarray(spread / cv2.GaussianBlur(known, (9, 9), 1.2)[..., None], np.float32)
     return np.asarray(cv2.resize(smooth, view.shape[1::-1]) + 4, np.float32)

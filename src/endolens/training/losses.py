@@ -95,7 +95,7 @@ def classification_loss(
     loss = loss + settings.box_weight * _mean_over(errors.mean(1), boxed)
 
     evidence = output.evidence.float()
-    inside = functional.adaptive_avg_pool2d((batch.truth > 0).float(), evidence.shape[-2:])
+    inside = functional.interpolate((batch.truth > 0).float(), evidence.shape[-2:], mode="area")
     known = boxed | (batch.labels == normal)
     presence = _mean_over(_bce(evidence, inside, reduction="none").mean((1, 2, 3)), known)
     # Per-cell terms barely notice a small lesion, so the cells also compete for it.

@@ -161,7 +161,7 @@ def _read(recipe: str | Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
     if "base" not in content:
         return content
-    return _merged(_read(str(content.pop("base")), (*seen, path.resolve())), content)
+    return dict(_merged(_read(str(content.pop("base")), (*seen, path.resolve())), content))
 
 
 def _merged(base: Any, changes: Any) -> Any:

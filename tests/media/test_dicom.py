@@ -156,3 +156,19 @@ def test_a_folder_is_in_the_order_of_its_instances(tmp_path):
     assert [number_of(frame) for frame in open_study(tmp_path).frames()] == [0, 1, 2]
     cine = save(tmp_path / "cine", multi_frame("plain"))
     assert find_studies(tmp_path) == [tmp_path, cine]
+
+
+def test_a_subsampled_jpeg_that_is_tagged_as_rgb_keeps_its_colours(tmp_path):
+    jpeg = encoded(rgb := mucosa(), "JPEG", quality=95, subsampling=2)
+    bare = jpeg[:2] + jpeg[20:]
+    assert b"JFIF" not in bare
+    data = wrap(dataset(rgb), uid.JPEGBaseline8Bit, [bare], "RGB")
+    assert difference(read_image(save(tmp_path / "a.dcm", data)), rgb) < 3
+
+
+@pytest.mark.filterwarnings("ignore:Expected explicit VR")
+def test_compressed_frames_in_a_file_without_value_types(tmp_path):
+    data = multi_frame("jpeg,")
+    data.preamble, path = bytes(128), tmp_path / "a.dcm"
+    data.save_as(path, implicit_vr=True, little_endian=True, force_encoding=True)
+    assert [number_of(frame) for frame in open_study(path).frames()] == list(range(12))

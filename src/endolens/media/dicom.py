@@ -1,5 +1,6 @@
 """DICOM stills, multi-frame files and video. No tag that names a patient is read."""
 
+import io
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
+from PIL.JpegImagePlugin import JpegImageFile
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames, parse_basic_offsets, parse_fragments
 from pydicom.pixels.decoders.base import get_decoder
@@ -32,8 +34,8 @@ if TYPE_CHECKING:
 # Odd tags are common, and pydicom's warnings about them quote their values.
 warnings.filterwarnings("ignore", module="pydicom")
 
-_PIXEL_DATA_HEADER = 12  # bytes: the tag, its type and its length
-_ITEM_HEADER = 8
+_ITEM_HEADER = 8  # bytes: a tag and a length
+_LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Header:
 
     tags: pydicom.Dataset
     syntax: uid.UID
-    pixels_at: int
+    pixels_at: int  # where their value starts
     frames: int
     order: tuple[int, int]  # series and instance
     steps_s: list[float]  # the time from each frame to the next; one value if they are even
@@ -64,7 +66,9 @@ def read_header(path: Path) -> Header:
     try:
         with path.open("rb") as file:
             tags = pydicom.dcmread(file, stop_before_pixels=True)
-            pixels_at = file.tell()
+            # Some writers leave out the value's type, whatever the transfer syntax says.
+            typed = file.read(6)[4:] in (b"OB", b"OW", b"UN")
+            pixels_at = file.tell() + (6 if typed else 2)
         order = (_number(tags, "SeriesNumber"), _number(tags, "InstanceNumber"))
         frames = _number(tags, "NumberOfFrames") or 1
         syntax = tags.file_meta.TransferSyntaxUID
@@ -193,10 +197,13 @@ def _stored(path: Path, header: Header) -> Iterator[Callable[[], NDArray[Any]]]:
         options.pop("extended_offsets", None)
 
         def decode(frame: bytes) -> NDArray[Any]:
-            return decoder.as_array(encapsulate([frame]), **options)[0]
+            own = dict(options)
+            if header.syntax in _LOSSY_JPEG and _is_subsampled(frame):
+                own["photometric_interpretation"] = "YBR_FULL_422"
+            return decoder.as_array(encapsulate([frame]), **own)[0]
 
         if header.syntax.is_encapsulated:
-            file.seek(header.pixels_at + _PIXEL_DATA_HEADER)
+            file.seek(header.pixels_at)
             held = min(header.frames, len(_fragments(path, header)[0]))
             for frame in generate_frames(file, number_of_frames=held):
                 yield partial(decode, frame)
@@ -204,6 +211,13 @@ def _stored(path: Path, header: Header) -> Iterator[Callable[[], NDArray[Any]]]:
             source = pydicom.dcmread(path) if header.syntax.is_deflated else path
             for index in range(header.frames):
                 yield partial(pixel_array, source, index=index)
+
+
+def _is_subsampled(jpeg: bytes) -> bool:
+    """Such a JPEG is in YBR, though converters often leave the file's tag at RGB."""
+    with suppress(OSError, SyntaxError):  # Pillow does not open 12-bit JPEG
+        return len({layer[1:3] for layer in JpegImageFile(io.BytesIO(jpeg)).layer}) > 1
+    return False
 
 
 def _to_rgb(samples: NDArray[Any], tags: pydicom.Dataset) -> Pixels:
@@ -223,7 +237,7 @@ def _fragments(path: Path, header: Header) -> tuple[list[range], bool]:
     size = path.stat().st_size
     try:
         with path.open("rb") as file:
-            file.seek(header.pixels_at + _PIXEL_DATA_HEADER)
+            file.seek(header.pixels_at)
             parse_basic_offsets(file)
             spans = []
             for offset in parse_fragments(file)[1]:

@@ -20,7 +20,8 @@ def folder(tmp_path):
 
 
 def test_natural_order_without_litter(folder):
-    for name in ("Thumbs.db", "._1.png", "index.html", "__MACOSX/1.png", "out/a/findings.json"):
+    results = ("out/a/findings.json", "out/a/frames.csv")
+    for name in ("Thumbs.db", "._1.png", "index.html", "__MACOSX/1.png", *results):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(b"litter")
     write_image(folder / "out/a/pictures/1.jpg", mucosa())
@@ -69,3 +70,14 @@ def test_a_sequence_shares_one_field_and_stills_do_not(tmp_path):
     study = open_study(tmp_path)
     assert len({frame.field_xyxy for frame in study.frames()}) == 1
     assert len({frame.field_xyxy for frame in study.frames(ordered=False)}) == 2
+
+
+def test_another_tools_findings_do_not_hide_a_folder(folder):
+    (folder / "day 2" / "findings.json").write_text("{}")
+    assert [frame.name for frame in open_study(folder).frames()] == NAMES
+
+
+@pytest.mark.parametrize("name", ["a.3GP", "a.m2t", "a.h265", "a.ogv"])
+def test_videos_with_rarer_suffixes_are_studies_too(folder, name):
+    (folder / name).touch()
+    assert find_studies(folder) == [folder, folder / name]

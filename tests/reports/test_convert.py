@@ -14,6 +14,7 @@ import endolens
 from endolens import InputError
 from endolens.datasets.load import load_dataset
 from endolens.datasets.samples import load_image, load_mask
+from endolens.media.study import find_studies
 from endolens.reports.decisions import Decision, Decisions
 from endolens.reports.formats.manifest import settle
 
@@ -216,3 +217,23 @@ def test_two_different_files_for_one_scan_are_not_guessed_between(colon, decided
     other = save_decisions(tmp_path / "b.json", colon, {})
     with pytest.raises(InputError, match="Choose one"):
         endolens.convert(colon, "csv", tmp_path, decisions=[decided, other])
+
+
+@pytest.mark.parametrize("run", [endolens.scan, endolens.scan_many])
+def test_stills_that_lie_beside_a_video_can_be_read_again(blue_model, tmp_path, run):
+    (folder := tmp_path / "case").mkdir()
+    Image.fromarray(toy_frame()).save(folder / "1.png")
+    write_video(folder / "clip.mp4", [toy_frame()] * 2)
+    run(folder, tmp_path / "out", model=blue_model)
+    with av.open(endolens.convert(tmp_path / "out/case", "mp4").path) as video:
+        assert next(video.decode(video=0)).width == toy_frame().shape[1]
+
+
+def test_converted_results_inside_the_input_are_not_scanned(blue_model, tmp_path):
+    video = write_video(tmp_path / "clip.mp4", [toy_frame()] * 2)
+    scan = endolens.scan(video, tmp_path / "out", model=blue_model)
+    saved = save_decisions(tmp_path / "d.json", scan, {}, [(1, (80, 10, 120, 60))])
+    for form in ("mp4", "coco"):
+        endolens.convert(tmp_path / "out", form, decisions=saved)
+    assert list(tmp_path.glob("out/images/*.png"))
+    assert find_studies(tmp_path) == [video]

@@ -47,7 +47,8 @@ def convert(
 ) -> Conversion:
     """Convert a scan's folder, several of them, or a folder that holds them.
 
-    `out` is a file with the format's suffix, or a folder; by default, the first folder given.
+    `out` is a file with the format's suffix, or a folder. By default it is the scan's folder for
+    MP4 and DICOM, and else the first folder given.
     `decisions` are files saved from the review page; one in a scan's folder is found unasked.
     `source` is where the scanned input is now, and `study_of` a DICOM file of the study to join.
     """
@@ -55,14 +56,16 @@ def convert(
         raise InputError(f"{to!r} is not a format. Choose from: {', '.join(_NAMES)}.")
     given = [scans.folder] if isinstance(scans, Scan) else _paths(scans)
     found = _read_scans(given)
-    if len(found) > 1 and (source or to in ("mp4", "dicom")):
+    single = to in ("mp4", "dicom")
+    if len(found) > 1 and (source or single):
         what = "--source" if source else to
         raise InputError(f"{what} is for one study, not {len(found)}. Give one scan's folder.")
     files = _paths(decisions)
     saved = match_decisions(found, files, any_scan=to == "manifest")
     moved = Path(source) if source else None
     reviews = [Review(scan, chosen, moved) for scan, chosen in zip(found, saved, strict=True)]
-    path = _target(to, Path(out) if out else None, given[0].resolve())
+    home = found[0].folder if single else given[0].resolve()
+    path = _target(to, Path(out) if out else None, home)
     _refuse_loss(path, reviews, files, overwrite)
     notes = _write(to, reviews, path, Path(study_of) if study_of else None, progress)
     short = [f"{one.name}: {why}" for one in reviews if (why := shortfall(one.scan.report))]

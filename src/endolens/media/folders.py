@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,11 +20,14 @@ from endolens.media.steady import SURVEYED, SteadyField
 VIDEO_SUFFIXES = {
     ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".ts", ".mts", ".m2ts", ".wmv", ".asf",
     ".mpg", ".mpeg", ".vob", ".flv", ".mxf", ".dv", ".h264", ".hevc", ".mjpeg", ".mjpg",
+    ".3gp", ".qt", ".f4v", ".divx", ".m2t", ".m2v", ".m2p", ".mpv", ".mpe", ".264", ".h265",
+    ".265", ".ogv", ".rm", ".rmvb",
 }  # fmt: skip
 # Pictures that we cannot read are reported as such, never passed over as litter.
-_PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm"}
+PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm"}
 _DICOM_SUFFIXES = {".dcm", ".dicom"}
 _LITTER_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+OURS = ".endolens"  # a folder that holds this was written by endolens, and is no input
 _DIGITS = re.compile(r"(\d+)")
 
 
@@ -44,12 +47,17 @@ def natural_key(name: str) -> list[list[str | int]]:
     ]
 
 
+def holds_results(names: Collection[str]) -> bool:
+    """Whether a folder with these entries is a scan's. Other tools write a `findings.json` too."""
+    return "findings.json" in names and "frames.csv" in names
+
+
 def list_media(folder: Path) -> Listing:
     stills, videos = [], []
     dicom_order: dict[str, tuple[int, int]] = {}
     for name in _walk(folder, "", set()):
         suffix = name[name.rfind(".") :].lower()
-        if suffix in _PICTURE_SUFFIXES:
+        if suffix in PICTURE_SUFFIXES:
             stills.append(name)
         elif suffix in VIDEO_SUFFIXES:
             videos.append(name)
@@ -81,7 +89,7 @@ def _walk(folder: Path, prefix: str, seen: set[Path]) -> Iterator[str]:
             is_folder = {entry.name: entry.is_dir() for entry in entries}
     except OSError as error:
         raise MediaError(f"{folder} cannot be listed: {error.strerror}.") from error
-    if prefix and ("findings.json" in is_folder or ".endolens" in is_folder):
+    if prefix and (holds_results(is_folder) or OURS in is_folder):
         return
     for name in sorted(is_folder):
         if name.startswith(".") or name in _LITTER_FOLDERS:

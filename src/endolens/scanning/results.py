@@ -13,13 +13,14 @@ from endolens.core.frames import Box
 from endolens.core.predictions import Outline
 from endolens.core.records import Record, read_record
 from endolens.core.tables import unguard
+from endolens.media.folders import OURS
 
 FINDINGS = "findings.json"
 FRAMES = "frames.csv"
 SIGHTINGS = "sightings.jsonl"
 REVIEW = "review.html"
 INDEX = "index.html"
-PRIVATE = ".endolens"
+PRIVATE = OURS
 """A hidden folder for what only this machine needs: the input's path, the lock, unfinished work."""
 ORIGIN = f"{PRIVATE}/origin"
 

@@ -11,10 +11,9 @@ import numpy as np
 from endolens.core.files import write_text
 from endolens.core.findings import Finding
 from endolens.core.frames import NORMAL, Box, Size
-from endolens.media.images import write_image
 from endolens.reports.decisions import Decision, Review
 from endolens.reports.formats.drawing import polygon
-from endolens.reports.formats.source import picture_name, pictures_at
+from endolens.reports.formats.source import picture_name, pictures_at, write_picture
 from endolens.scanning.results import read_frames
 
 
@@ -78,7 +77,7 @@ def _images(
             name = prefix + names[frame]
             if not names[frame]:
                 name = f"images/{picture_name(review, frame)}"
-                write_image(path.parent / name, picture)
+                write_picture(path.parent / name, picture)
             images[frame] = name, (picture.shape[0], picture.shape[1])
     return dict(sorted(images.items()))
 

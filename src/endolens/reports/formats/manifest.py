@@ -11,9 +11,8 @@ from endolens.core.errors import InputError
 from endolens.core.frames import NORMAL, Pixels
 from endolens.datasets.manifest import write_manifest
 from endolens.datasets.samples import Sample, clean_label
-from endolens.media.images import write_image
 from endolens.reports.decisions import Decision, Decisions, Review
-from endolens.reports.formats.source import frame_rate, picture_name, pictures_at
+from endolens.reports.formats.source import frame_rate, picture_name, pictures_at, write_picture
 from endolens.scanning.results import Scan
 
 # A lesion is in view a little before the model finds it, and a reader's mark is not exact.
@@ -81,14 +80,14 @@ def _write_sample(
     review: Review, frame: int, picture: Pixels, lesions: Sequence[Decision], folder: Path
 ) -> Sample:
     name = picture_name(review, frame)
-    write_image(folder / "images" / name, picture)
+    write_picture(folder / "images" / name, picture)
     mask = None
     # A mask or a list of boxes that lacked one of the frame's lesions would call it normal.
     if lesions and all(one.outline for one in lesions):
         pixels = np.zeros(picture.shape[:2], np.uint8)
         for one in lesions:
             cv2.fillPoly(pixels, [np.array(one.outline, np.int32)], 255)
-        write_image(mask := folder / "masks" / name, pixels)
+        write_picture(mask := folder / "masks" / name, pixels)
     boxes = tuple(one.box_xyxy for one in lesions if one.box_xyxy)
     verdicts = sorted({one.verdict for one in lesions}) or ["rejected"]
     return Sample(

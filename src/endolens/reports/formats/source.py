@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from endolens.core.errors import InputError
+from endolens.core.files import write_text
 from endolens.core.frames import Box, Frame, Pixels, Size, Unreadable
-from endolens.media.images import read_image
+from endolens.media.folders import OURS
+from endolens.media.images import read_image, write_image
 from endolens.media.pictures import resize
 from endolens.media.study import Study, open_study
 from endolens.reports.decisions import Review
@@ -43,13 +45,16 @@ def source_path(review: Review) -> Path:
 
 
 def open_source(review: Review) -> Study:
-    study = open_study(path := source_path(review))
-    if study.fingerprint != review.scan.report.source.fingerprint:
-        raise InputError(
-            f"{path} is not what was scanned as {review.name}, or has changed since. "
-            "Give the original with --source."
-        )
-    return study
+    path = source_path(review)
+    # A folder's videos were either studies of their own or frames that were not read.
+    for stills_only in (True, False) if path.is_dir() else (True,):
+        study = open_study(path, stills_only=stills_only)
+        if study.fingerprint == review.scan.report.source.fingerprint:
+            return study
+    raise InputError(
+        f"{path} is not what was scanned as {review.name}, or has changed since. "
+        "Give the original with --source."
+    )
 
 
 def source_frames(review: Review, study: Study, start: int = 0) -> Iterator[Frame | Unreadable]:
@@ -59,6 +64,13 @@ def source_frames(review: Review, study: Study, start: int = 0) -> Iterator[Fram
 def picture_name(review: Review, frame: int) -> str:
     """A file name that no frame of another study shares."""
     return f"{review.name}-{review.scan.report.source.fingerprint[:8]}-{frame}.png"
+
+
+def write_picture(path: Path, pixels: Pixels) -> None:
+    """Write a frame or a mask. A folder that is made for them is passed over by later scans."""
+    if not path.parent.exists():
+        write_text(path.parent / OURS, "")
+    write_image(path, pixels)
 
 
 def without_border(frame: Frame) -> Pixels:

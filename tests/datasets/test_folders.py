@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.data_files import block, save, save_images, tissue
 
+import endolens
 from endolens.core.errors import DatasetError
 from endolens.datasets.load import load_dataset, read_dataset
 from endolens.datasets.samples import load_image
@@ -29,6 +30,7 @@ def lay_out(root, *names):
         ("C1/images_C1/{}.jpg", "C1/masks_C1/{}_mask.jpg"),
         ("own-seg/images/{}.jpg", "own-seg/masks/{}.jpg"),
         ("{}.png", "masks/{}.png"),
+        ("images/{}.jpg", "masks/{}.jpg.png"),
         ("{}.jpg", "{}_mask.png"),
         ("{}.tiff", "p{}.tiff"),
     ],
@@ -204,3 +206,40 @@ def test_a_pickle_runs_nothing(packed):
     with pytest.raises(DatasetError, match="asks to run"):
         load_dataset(packed)
     assert not (packed / "touched").exists()
+
+
+@pytest.mark.parametrize(
+    "patients", [("P001", "P002"), ("patient_data/case1", "patient_data/case2")]
+)
+def test_a_folder_for_each_patient_gives_the_groups(tmp_path, patients):
+    lay_out(tmp_path, *(f"{p}/{role}/1.png" for p in patients for role in ("images", "masks")))
+    groups = [sample.group for sample in load_dataset(tmp_path).samples]
+    assert groups == [patient.rpartition("/")[2] for patient in patients]
+
+
+def test_the_masks_of_a_voc_export_are_read(tmp_path):
+    lay_out(tmp_path, "JPEGImages/1.jpg", "SegmentationClass/1.png", "SegmentationObject/1.png")
+    save(tmp_path / "Annotations/1.xml", "<annotation><filename>1.jpg</filename></annotation>")
+    (sample,) = load_dataset(tmp_path).samples
+    assert (sample.mask, sample.label) == (tmp_path / "SegmentationClass/1.png", None)
+
+
+def test_a_diagnosis_beside_masks_does_not_erase_a_lesion(tmp_path):
+    lay_out(tmp_path, "images/1.jpg", "masks/1.png")
+    save(tmp_path / "histology.csv", "file,patient,diagnosis\n1.jpg,ann,normal\n")
+    (sample,) = load_dataset(tmp_path).samples
+    assert (sample.label, sample.group, sample.extra["diagnosis"]) == (None, "ann", "normal")
+
+
+@pytest.mark.parametrize("header", ["x,Patient No.", "x,patient_number", "group,Patient ID"])
+def test_a_column_of_patients_is_found(tmp_path, header):
+    lay_out(tmp_path, "1.jpg")
+    table = save(tmp_path / "labels.csv", f"image,label,{header}\n1.jpg,polyp,,17\n")
+    assert [sample.group for sample in load_dataset(table).samples] == ["17"]
+
+
+def test_a_picture_that_cannot_be_read_is_not_dropped_from_its_class(tmp_path):
+    lay_out(tmp_path, "normal/1.jpg", "polyp/2.jpg")
+    save(tmp_path / "polyp/3.heic", "a format that we lack")
+    errors = [problem.message for problem in endolens.check(tmp_path).problems if problem.error]
+    assert ["3.heic" in message for message in errors] == [True]

@@ -93,7 +93,7 @@ def _read(path: Path, classes: Classes) -> Dataset:
 def _read_folder(tree: Tree) -> Dataset:
     if packed := read_mnist(tree) or read_cifar(tree):
         return packed
-    table = _own_table(tree)
+    table = _own_table(tree, outlined=False)
     if table and any(sample.mask or sample.boxes for sample in table.samples):
         return table
     pairs = read_masks(tree)
@@ -103,15 +103,17 @@ def _read_folder(tree: Tree) -> Dataset:
     dataset = dataset or read_classes(tree)
     if not dataset:
         raise DatasetError(f"{tree.root} holds no images. Unpack any archives or name a manifest.")
+    if table and any(sample.mask or sample.boxes for sample in dataset.samples):
+        table = _own_table(tree, outlined=True)
     return _described(dataset, table) if table else dataset
 
 
-def _own_table(tree: Tree) -> Dataset | None:
+def _own_table(tree: Tree, *, outlined: bool) -> Dataset | None:
     """The table of images at the top of a folder, or one table for each split."""
     tables = {
         path: table
         for path in tree.ending(".csv", ".tsv", ".xlsx")
-        if path.parent == tree.root and (table := read_table(path, tree))
+        if path.parent == tree.root and (table := read_table(path, tree, outlined=outlined))
     }
     if len(tables) > 1 and not all(split_named(path.stem) for path in tables):
         names = ", ".join(path.name for path in tables)

@@ -12,7 +12,12 @@ _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPLIT = re.compile(rf"(?:obj_)?({'|'.join(_SPLITS)})[ _-]?(?:20\d\d|set|data|dataset)?")
-_PATIENT = re.compile(r"(patient|pat|case|subject|exam|video|seq|sequence)[ _-]*[^a-z]", re.I)
+_PATIENT = re.compile(
+    r"(patient|pat|case|subject|exam|video|seq|sequence)"
+    r"(?![ _-]+(data|dataset|files|folders|frames|images|studies)$)[ _-]*[^a-z]"
+    r"|pt?[ _-]?\d\d",  # two digits, since P0, P1 and P2 are classes of capsule lesion
+    re.I,
+)
 
 BOTH = " + "
 """What stands between the classes of an image that shows several."""

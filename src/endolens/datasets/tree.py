@@ -12,10 +12,9 @@ from endolens.core.errors import DatasetError
 from endolens.datasets.manifest import DRAWN_MASKS
 from endolens.datasets.names import Classes, patient_named, split_named
 from endolens.datasets.samples import Sample
-from endolens.media.folders import natural_key
-from endolens.media.images import IMAGE_SUFFIXES
+from endolens.media.folders import PICTURE_SUFFIXES, holds_results, natural_key
 
-_PICTURES = IMAGE_SUFFIXES | {".dcm"}
+_PICTURES = PICTURE_SUFFIXES | {".dcm"}
 
 
 class Tree:
@@ -100,7 +99,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         return
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: natural_key(entry.name))
-    if above and any(entry.name == "findings.json" for entry in entries):  # a scan's results
+    if above and holds_results([entry.name for entry in entries]):
         return
     for entry in entries:
         if not entry.name.startswith((".", "~$", "__MACOSX", "@eaDir", DRAWN_MASKS)):

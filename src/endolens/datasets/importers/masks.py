@@ -12,7 +12,7 @@ from endolens.datasets.names import patient_named, split_named
 from endolens.datasets.samples import Sample
 from endolens.datasets.tree import Tree
 
-_MASK = r"masks?|gts?|ground[ _-]?truths?|segs?|segmentations?|labels?|annotations?"
+_MASK = r"masks?|gts?|ground[ _-]?truths?|segs?|segmentation(?:s|class)?|labels?|annotations?"
 _IMAGE = r"images?|imgs?|originals?|frames?|jpegimages"
 _MASK_WORD = re.compile(rf"(?:^|[ _.-])(?:{_MASK})(?:$|[ _.-]|(?=\d))", re.I)
 _IMAGE_WORD = re.compile(rf"(?:^|[ _.-])(?:{_IMAGE})(?:$|[ _.-]|(?=\d))", re.I)
@@ -70,7 +70,7 @@ def read_masks(tree: Tree) -> Dataset | None:
 
 
 def _without_affix(stem: str) -> str:
-    return re.sub(r"^p(?=\d)", "", _MASK_WORD.sub("", stem.lower()))
+    return re.sub(r"^p(?=\d)|\.(jpe?g|png|tiff?|bmp)$", "", _MASK_WORD.sub("", stem.lower()))
 
 
 def _placed(tree: Tree, image: Path, place: Place) -> Sample:

@@ -12,16 +12,18 @@ from endolens.datasets.dataset import Dataset
 from endolens.datasets.importers.masks import holds_masks
 from endolens.datasets.names import split_named
 from endolens.datasets.samples import Sample, clean_label
-from endolens.datasets.sheets import column_key, read_sheet
+from endolens.datasets.sheets import Row, column_key, read_sheet
 from endolens.datasets.tree import Tree, is_file
 
+_OWNERS = ("patient", "subject", "case", "exam", "video")
+_TAILS = ("", "id", "no", "no.", "number", "#", "code", "name")
 # For each field, the names that its column may have, best first.
 _COLUMNS = {
     "image": "image imagepath imagefile imagename images filename filepath file path img imageid",
     "mask": "mask maskpath maskfile masks",
     "label": "label labels class classname findingclass diagnosis finding category",
     "boxes": "boxes",
-    "group": "group patient patientid subject subjectid case caseid exam examid video videoid",
+    "group": " ".join(["group", *(owner + tail for owner in _OWNERS for tail in _TAILS)]),
     "source": "source",
     "split": "split subset set",
 }
@@ -30,13 +32,16 @@ _KNOWN = {name for names in _NAMES.values() for name in names}
 _EMPTY = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
-def read_table(path: Path, tree: Tree) -> Dataset | None:
-    """The table's rows, or `None` if it has no column of images."""
+def read_table(path: Path, tree: Tree, *, outlined: bool = False) -> Dataset | None:
+    """The table's rows, or `None` if it has no column of images.
+
+    `outlined` says that masks or boxes lie beside the table.
+    """
     sheet = read_sheet(path, _NAMES["image"], _KNOWN)
     if sheet is None:
         return None
     header, rows = sheet
-    fields = _fields(path, header)
+    fields = _fields(path, header, rows, outlined)
     others = {
         name: index
         for index, name in enumerate(header)
@@ -62,16 +67,19 @@ def read_table(path: Path, tree: Tree) -> Dataset | None:
     return dataset
 
 
-def _fields(path: Path, header: list[str]) -> dict[str, int]:
+def _fields(path: Path, header: list[str], rows: list[Row], outlined: bool) -> dict[str, int]:
     keys = [column_key(name) for name in header]
     for key, count in Counter(keys).items():
         if key and count > 1:
             raise DatasetError(f"{path} has two columns named '{key}'. Rename or remove one.")
+    outlined |= bool({"mask", "boxes"} & set(keys))
     fields = {}
     for field, names in _NAMES.items():
         # Beside outlines, a diagnosis describes the lesion. It is not the class to be learnt.
-        usable = names[:4] if field == "label" and {"mask", "boxes"} & set(keys) else names
+        usable = names[:4] if field == "label" and outlined else names
         if found := [keys.index(name) for name in usable if name in keys]:
+            if field == "group":  # an empty `group` must not hide a column of patients
+                found.sort(key=lambda at: not any(any(row[at : at + 1]) for _, row in rows))
             fields[field] = found[0]
     return fields
 

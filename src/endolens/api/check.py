@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from endolens.core.errors import InputError
+from endolens.core.files import check_folder
 from endolens.core.progress import Progress, silent
 from endolens.datasets.audit import Audit, audit
 from endolens.datasets.dataset import Problem
@@ -50,6 +51,8 @@ def check(
     names a second set of annotations to compare with.
     """
     folder = None if out is None else Path(out)
+    if folder:
+        check_folder(folder)
     sheet = folder / SECOND_READING if folder and second_reading else None
     if second_reading and not sheet:
         raise InputError("A second reading needs a folder to be written to. Give `out`.")

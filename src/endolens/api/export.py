@@ -5,7 +5,7 @@ from pathlib import Path
 from endolens.core.errors import DatasetError, InputError, ModelError, require_extra
 from endolens.core.progress import Progress, silent
 from endolens.datasets.load import Data, load_dataset
-from endolens.runtime.card import GRAPH, Card, find_model, read_card
+from endolens.runtime.card import GRAPH, Card, find_model, read_card, shipped_names
 
 
 def export(
@@ -23,6 +23,12 @@ def export(
     require_extra("train")
     if not data and not onnx:
         raise InputError("Give --data to make and check the graph, or --onnx FILE to copy it out.")
+    if data and model in shipped_names():
+        raise InputError(
+            f"--data would rewrite the installed {model}. Copy {find_model(model)}, and give that."
+        )
+    if onnx and Path(onnx).is_dir():
+        raise InputError(f"{onnx} is a folder. Give --onnx the name of a file.")
     from endolens.training.export import write_plain_onnx
     from endolens.training.parity import export_checked
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from endolens.core.errors import require_extra
+from endolens.core.files import check_folder
 from endolens.core.progress import Progress, silent
 from endolens.datasets.load import Data, load_dataset
 from endolens.runtime.card import find_model, read_card
@@ -34,6 +35,7 @@ def train(
     `tell` hears which form each part of the data was read as, and any warning about it.
     """
     require_extra("train")
+    check_folder(Path(out))
     from endolens.reports.curves import write_curves
     from endolens.training.recipe import load_recipe
     from endolens.training.run import train_model

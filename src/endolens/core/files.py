@@ -5,6 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from endolens.core.errors import InputError
+
+
+def check_folder(out: Path) -> None:
+    """Refuse a place that cannot become a folder, before any work is done."""
+    if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
+        raise InputError(f"{out} is not a folder. Give a folder for the results.")
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from endolens.core.errors import InputError
-from endolens.core.files import write_text
+from endolens.core.files import check_folder, write_text
 from endolens.core.findings import Report
 from endolens.core.tables import write_csv
 from endolens.scanning.results import (
@@ -32,8 +32,7 @@ _LEDGER = f"{PRIVATE}/written"  # the name and size of each picture and mask tha
 
 def check_out(out: Path) -> None:
     """Refuse an OUT that cannot take the results, before any work is done."""
-    if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
-        raise InputError(f"{out} is not a folder. Give a folder for the results.")
+    check_folder(out)
     index = out / INDEX
     if index.exists() and not (index.is_file() and b"endolens" in index.read_bytes()):
         raise InputError(f"{index} is not a page of endolens. Give another folder for the results.")

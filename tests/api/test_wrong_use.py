@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from support.toy_models import toy_segmenter
 
 import endolens
 from endolens import InputError
@@ -37,6 +38,13 @@ def test_a_file_in_the_place_of_the_results_is_refused_before_the_data_is_read(t
         endolens.train("polyp-fast", tmp_path / "absent", file)
     with pytest.raises(InputError, match="is not a folder"):
         endolens.check(tmp_path / "absent", file / "audit")
+    with pytest.raises(InputError, match="is not a folder"):
+        endolens.split(tmp_path / "absent", file)
+
+
+def test_a_pattern_that_matches_no_file_is_not_a_complete_batch(tmp_path):
+    with pytest.raises(InputError, match="at least one"):
+        endolens.scan_many(tmp_path.glob("*.mp4"), tmp_path, model=toy_segmenter(tmp_path / "m"))
 
 
 def test_export_leaves_a_shipped_model_as_it_is(tmp_path):

@@ -85,6 +85,8 @@ def scan_many(
     loaded = load_scanner(model, precision=precision, sensitivity=sensitivity)
     paths = [paths] if isinstance(paths, str | Path) else paths
     studies = _open_all([Path(path) for path in paths], progress)
+    if not studies:
+        raise InputError("Give at least one video, image or folder to scan.")
     jobs = min(jobs, max(1, len(studies)))
     worker = None
     if jobs > 1 or scheduler:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from endolens.core.errors import InputError
+from endolens.core.files import check_folder
 from endolens.core.progress import Progress, silent
 from endolens.datasets.dataset import Dataset
 from endolens.datasets.load import Data, load_dataset
@@ -51,6 +52,7 @@ def split(
         raise InputError("--val-share goes with --folds or --leave-out. Use --ratios instead.")
     if several and out.suffix.lower() == ".csv":
         raise InputError(f"Each fold gets its own manifest, so -o must be a folder, not {out}.")
+    check_folder(out.parent if out.suffix.lower() == ".csv" else out)
 
     dataset = load_dataset(data, rename)
     samples, val = dataset.samples, VAL_SHARE if val_share is None else val_share

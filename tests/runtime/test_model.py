@@ -93,6 +93,9 @@ def test_broken_model_folders_are_named(tmp_path):
     (tmp_path / "model.onnx").write_bytes(b"cut off")
     with pytest.raises(ModelError, match=r"model\.onnx"):
         endolens.load(tmp_path)
+    (tmp_path / "weights.safetensors").write_bytes(b"another model's")
+    with pytest.raises(ModelError, match="from another model"):
+        endolens.load(tmp_path)
     card.write_text(json.dumps(json.loads(card.read_text()) | {"format": 99}))
     with pytest.raises(ModelError, match="later endolens"):
         read_card(tmp_path)

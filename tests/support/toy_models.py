@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 from onnx import parser
 
-from endolens.runtime.card import GRAPH, Card, OperatingPoint, Preprocessing, write_card
+from endolens.core.files import file_digest
+from endolens.runtime.card import GRAPH, WEIGHTS, Card, OperatingPoint, Preprocessing, write_card
 
 MUCOSA = (200, 110, 90)
 LESION = (60, 110, 220)
@@ -75,6 +76,8 @@ def _write(folder, text, size, card):
         OperatingPoint(threshold=0.9, sensitivity=0.8, specificity=1.0),
         OperatingPoint(threshold=0.2, sensitivity=1.0, specificity=0.7),
     ]
-    defaults = {"name": folder.name, "fingerprint": folder.name, "operating_points": points}
+    (folder / WEIGHTS).write_text(folder.name, encoding="utf-8")  # the rule is in the graph
+    fingerprint = file_digest(folder / WEIGHTS)
+    defaults = {"name": folder.name, "fingerprint": fingerprint, "operating_points": points}
     write_card(folder, Card(preprocessing=Preprocessing(size=size), **defaults | card))
     return folder

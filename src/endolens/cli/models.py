@@ -43,5 +43,7 @@ def show_card(folder: Path) -> None:
         counts = f"{source.train_images} training, {source.val_images} validation frames"
         rows.append((f"Data {source.name}", f"{counts}. {source.credit} {source.terms}"))
     for name, scores in card.scores.items():
-        rows.append((name, ", ".join(f"{metric} {value:.3f}" for metric, value in scores.items())))
+        rows.append(
+            (name, ", ".join(f"{metric} {round(value, 3)}" for metric, value in scores.items()))
+        )
     print_table((card.name, card.summary), rows)

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from endolens.core.errors import DatasetError
+from endolens.core.files import file_digest
 from endolens.core.frames import NORMAL, Box, Mask, Pixels, Size
 from endolens.datasets.drawings import Drawing
 from endolens.media.images import read_image
@@ -104,8 +105,3 @@ def _digest(sample: Sample) -> bytes:
     mask = file_digest(sample.mask) if isinstance(sample.mask, Path) else sample.mask
     facts = (file_digest(sample.image), mask, sample.label, sample.boxes, sample.split)
     return hashlib.sha256(repr(facts).encode()).digest()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

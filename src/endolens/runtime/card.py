@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from endolens.core.errors import ModelError
+from endolens.core.files import file_digest
 from endolens.core.frames import NORMAL
 from endolens.core.records import Record, read_record, write_record
 
@@ -108,6 +109,16 @@ def find_model(model: str | Path) -> Path:
 
 def read_card(folder: Path) -> Card:
     return read_record(folder / CARD, Card, "Copy the model folder again.", ModelError)
+
+
+def checked_weights(folder: Path) -> Path:
+    """The weights' file, if it is the card's. Any other would give wrong scores and no error."""
+    path = folder / WEIGHTS
+    if not path.is_file() or file_digest(path) != read_card(folder).fingerprint:
+        raise ModelError(
+            f"{path} is missing, damaged or from another model. Copy the model folder again."
+        )
+    return path
 
 
 def write_card(folder: Path, card: Card) -> None:

@@ -7,16 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from pydantic import TypeAdapter
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from endolens.core.errors import ModelError
 from endolens.core.files import replacing
 from endolens.core.frames import Pixels
 from endolens.networks.outputs import Classification, Segmentation
 from endolens.networks.registry import NetworkConfig, build_network
-from endolens.runtime.card import WEIGHTS, Card, Preprocessing
+from endolens.runtime.card import WEIGHTS, Card, Preprocessing, checked_weights
 from endolens.runtime.decode import Outputs
 
 
@@ -57,12 +55,7 @@ def save_weights(network: nn.Module, folder: Path) -> None:
 
 
 def load_weights(folder: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(folder / WEIGHTS)
-    except (OSError, SafetensorError) as error:
-        raise ModelError(
-            f"{folder / WEIGHTS} is missing or damaged. Copy the model folder again."
-        ) from error
+    return load_file(checked_weights(folder))
 
 
 def load_graph(folder: Path, card: Card) -> Graph:

@@ -11,7 +11,7 @@ from endolens.core.errors import InputError, ModelError
 from endolens.core.frames import Frame, Pixels, Unreadable
 from endolens.core.predictions import Prediction
 from endolens.media.pictures import still
-from endolens.runtime.card import GRAPH, Card, find_model, read_card
+from endolens.runtime.card import GRAPH, Card, checked_weights, find_model, read_card
 from endolens.runtime.decode import Outputs, decode
 
 Result = tuple[Frame, Prediction] | tuple[Unreadable, None]
@@ -91,6 +91,7 @@ def load(
     """
     folder = find_model(model)
     card = read_card(folder)
+    checked_weights(folder)
     if sensitivity is not None:
         card = card.model_copy(update={"threshold": _threshold_for(card, sensitivity)})
     # Imported late, so that training can share this module on a machine without OpenVINO.

@@ -3,15 +3,16 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from endolens.core.errors import InputError
 from endolens.core.files import check_folder, write_text
 from endolens.core.findings import Report
+from endolens.core.locks import claim
 from endolens.core.tables import write_csv
 from endolens.scanning.results import (
     FINDINGS,
@@ -46,20 +47,9 @@ def shared(out: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Hold a scan's folder. The system lets go of it if the process dies."""
-    lock = FileLock(folder / PRIVATE / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"Another scan is writing to {folder}. Wait for it, or give another folder."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def exclusive(folder: Path) -> AbstractContextManager[object]:
+    """Hold a scan's folder."""
+    return claim(folder / PRIVATE / "lock", "scan", folder)
 
 
 def claim_folder(out: Path, name: str, origin: Origin) -> Path:

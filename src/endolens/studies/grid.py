@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import filelock
-
 from endolens.core.errors import EndolensError, InputError
+from endolens.core.locks import claim
 from endolens.core.progress import Progress, silent
 from endolens.datasets.manifest import write_manifest
 from endolens.reports.metric_tables import metric_title
@@ -59,12 +58,7 @@ def run_study(
                 )
                 grid.append(job)
 
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(out / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"Another study is running in {out}. Choose another folder.") from None
-    with lock:
+    with claim(out / ".lock", "study", out):
         done = {job.folder: result for job in grid if (result := finished(job))}
         for data in datasets:
             write_manifest(out / data.name / "split.csv", data.samples)

@@ -26,7 +26,7 @@ from endolens.runtime.graph import Graph, TorchBackend, load_graph
 from endolens.runtime.model import Model
 from endolens.studies.definition import slug
 from endolens.studies.protocols import Data
-from endolens.training.recipe import Recipe
+from endolens.training.recipe import UNLEARNED, Recipe
 from endolens.training.run import train_model
 
 _RESULT = "result.json"
@@ -77,8 +77,7 @@ class Job:
     @property
     def key(self) -> str:
         """A digest of all that the result depends on."""
-        prose = {"summary", "limits", "sources", "workers"}
-        recipe = self.recipe and self.recipe.model_dump(mode="json", exclude=prose)
+        recipe = self.recipe and self.recipe.model_dump(mode="json", exclude=UNLEARNED)
         parent = self.parent and read_card(self.parent).fingerprint
         facts = [self.model, recipe, parent, self.data.key, self.protocol, self.allow_leaks]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from endolens.core.errors import InputError
 from endolens.core.files import replacing
-from endolens.runtime.card import CARD, GRAPH, WEIGHTS, read_card
+from endolens.runtime.card import CARD, GRAPH, WEIGHTS, checked_weights, read_card
 from endolens.runtime.graph import Graph, named_outputs
 
 _STORED_TYPES = {"F16": ir.DataType.FLOAT16, "F32": ir.DataType.FLOAT}
@@ -67,6 +67,7 @@ def write_plain_onnx(folder: Path, path: Path) -> None:
     """One file with its float32 weights inside, and the card in its metadata."""
     if path.resolve().parent == folder.resolve() and path.name in (GRAPH, WEIGHTS, CARD):
         raise InputError(f"{path} is a part of the model. Choose another name.")
+    checked_weights(folder)
     model = ir.external_data.load_to_model(ir.load(folder / GRAPH))
     onnxscript.optimizer.optimize_ir(model, input_size_limit=2**31, output_size_limit=2**31)
     model.metadata_props["endolens_card"] = read_card(folder).model_dump_json()

@@ -3,18 +3,21 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 import torch
 from scipy.special import logit, softmax
 from torch import nn
 
+from endolens.core.files import file_digest
 from endolens.core.frames import NORMAL, Frame, Mask
 from endolens.core.predictions import enlarge
 from endolens.core.progress import Progress
-from endolens.datasets.samples import Sample, file_digest, load_image, load_mask
+from endolens.datasets.samples import Sample, load_image, load_mask
 from endolens.evaluation.calibration import (
     Floats,
     choose_threshold,
@@ -46,20 +49,42 @@ def finish_model(
     """Everything is measured on the weights as stored. `folder` appears only when it is whole."""
     draft = folder.with_name(".model")
     shutil.rmtree(draft, ignore_errors=True)
+    _round_for_bf16(network, plan)
     save_weights(network, draft)
-    backend = TorchBackend(load_graph(draft, plan.card).to(device))
-    progress("Calibrating", 0, None)
-    fit = _fit_segmenter if plan.card.task == "segmentation" else _fit_classifier
     facts = {
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "fingerprint": file_digest(draft / WEIGHTS),
     }
-    write_card(draft, plan.card.model_copy(update=facts | fit(backend, plan)))
+    card = plan.card.model_copy(update=facts)
+    write_card(draft, card)
+    backend = TorchBackend(load_graph(draft, card).to(device))
+    progress("Calibrating", 0, None)
+    fit = _fit_segmenter if card.task == "segmentation" else _fit_classifier
+    write_card(draft, card.model_copy(update=fit(backend, plan)))
     if export:
         from endolens.training.parity import export_checked
 
         export_checked(draft, plan.val or plan.train, progress)
     draft.rename(folder)
+
+
+@torch.no_grad()
+def _round_for_bf16(network: nn.Module, plan: Plan) -> None:
+    """Round each convolution to the weights that a bfloat16 runtime would make of it.
+
+    A runtime folds batch norm into the convolution before it and then rounds, which is the larger
+    part of bfloat16's error. Rounded here, every CPU runs the network that was calibrated.
+    """
+    part = network.get_submodule("box_head") if plan.recipe.box_head_only else network
+    layers = [m for m in part.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+    for conv, norm in pairwise(layers):
+        if isinstance(conv, nn.Conv2d) and getattr(norm, "num_features", 0) == conv.out_channels:
+            gain, variance = (
+                norm.state_dict()[n].half().float() for n in ("weight", "running_var")
+            )
+            scale = (gain / (variance + cast("float", norm.eps)).sqrt()).view(-1, 1, 1, 1)
+            rounded = (conv.weight * scale).bfloat16() / scale
+            conv.weight.copy_(rounded.where(rounded.isfinite(), conv.weight))
 
 
 def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:
@@ -114,7 +139,12 @@ def _thresholds(scores: Floats, lesion: Mask, plan: Plan) -> dict[str, object]:
     points = operating_points(scores, lesion)
     threshold = choose_threshold(points, plan.recipe.sensitivity)
     flagged = scores >= threshold
-    measured = {"sensitivity": fmean(flagged[lesion]), "specificity": 1 - fmean(flagged[~lesion])}
+    measured = {
+        "lesion_frames": int(lesion.sum()),
+        "sensitivity": round(fmean(flagged[lesion]), 4),
+        "negatives": int((~lesion).sum()),
+        "specificity": round(1 - fmean(flagged[~lesion]), 4),
+    }
     return {
         "threshold": threshold,
         "operating_points": tuple(points),

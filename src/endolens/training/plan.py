@@ -13,7 +13,7 @@ from endolens.datasets.leaks import refuse_leaks
 from endolens.datasets.samples import Sample, fingerprint
 from endolens.datasets.splits import find_units, split_samples
 from endolens.runtime.card import Card, DataSource, Preprocessing, read_card
-from endolens.training.recipe import Credit, Recipe, recipe_names
+from endolens.training.recipe import UNLEARNED, Credit, Recipe, recipe_names
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def make_plan(
         limits=tuple(dict.fromkeys(limits)),
         classes=classes,
         preprocessing=Preprocessing(size=recipe.size),
-        recipe=recipe.model_dump(mode="json", exclude={"summary", "limits", "sources", "workers"}),
+        recipe=recipe.model_dump(mode="json", exclude=UNLEARNED),
         initialised_from=_origin(recipe, inherited),
         data=(*(inherited.data if inherited else ()), *_sources(recipe, train, val)),
         leak_override=allow_leaks or (inherited.leak_override if inherited else None),

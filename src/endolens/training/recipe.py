@@ -21,6 +21,9 @@ from endolens.runtime.card import Card, Task
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
+UNLEARNED = {"summary", "limits", "sources", "workers"}
+"""The settings that do not change the weights."""
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
 

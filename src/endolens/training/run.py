@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import filelock
 from accelerate import Accelerator
 
 from endolens.core.errors import InputError
 from endolens.core.files import write_text
+from endolens.core.locks import claim
 from endolens.core.progress import Progress, silent
 from endolens.core.tables import write_csv
 from endolens.datasets.samples import Sample
@@ -23,7 +23,7 @@ from endolens.training.examples import Examples, write_examples
 from endolens.training.learner import starting_graph
 from endolens.training.loop import Trainer
 from endolens.training.plan import Plan, make_plan
-from endolens.training.recipe import Recipe
+from endolens.training.recipe import UNLEARNED, Recipe
 from endolens.training.tasks import Row
 
 
@@ -104,17 +104,18 @@ def _claimed(out: Path, plan: Plan, accelerator: Accelerator) -> Iterator[None]:
         accelerator.wait_for_everyone()
         yield
         return
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(out / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"Another run is training in {out}. Choose another folder.") from None
-    with lock:
+    with claim(out / ".lock", "run", out):
         path = out / "run.json"
         order = hashlib.sha256(repr([s.image.name for s in plan.train + plan.val]).encode())
-        identity = plan.card.model_dump(
-            mode="json", include={"recipe", "classes", "data", "initialised_from"}
-        ) | {"order": order.hexdigest()}
+        identity = {
+            "format": 1,
+            # Without its defaults, so that a later release with more settings can resume the run.
+            "recipe": plan.recipe.model_dump(mode="json", exclude=UNLEARNED, exclude_defaults=True),
+            "architecture": plan.recipe.network.architecture,
+            "start": plan.card.initialised_from,
+            "data": [source.fingerprint for source in plan.card.data],
+            "order": order.hexdigest(),
+        }
         same = path.exists() and json.loads(path.read_bytes()) == identity
         if not same and any((out / name).exists() for name in ("checkpoint.pt", "model")):
             raise InputError(

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from endolens.core.errors import DatasetError
+from endolens.core.files import file_digest
 from endolens.datasets.dataset import Dataset
-from endolens.datasets.samples import Sample, Split, file_digest
+from endolens.datasets.samples import Sample, Split
 from endolens.datasets.sheets import MAX_BYTES, MAX_ROWS, read_text, refuse_oversize
 from endolens.datasets.tree import Tree
 from endolens.media.images import write_image

@@ -5,13 +5,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from endolens.core.files import file_digest
+
 _SMALL_STUDY = 2000  # files
 _COMPRESSED = (".jpg", ".jpeg", ".png", ".webp")
 
 
 def file_fingerprint(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return file_digest(path)[:32]
 
 
 def folder_fingerprint(folder: Path, names: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Time a model folder in our runtime against the same network in eager float32 PyTorch.
 
-python benchmarks/networks.py MODEL MANIFEST [--split val] [--frames 200]
+python benchmarks/networks.py MODEL MANIFEST [--split val] [--frames 400]
 """
 
 import argparse
@@ -35,8 +35,12 @@ def main() -> None:
     frames = [still(load_image(sample)) for sample in samples[: settings.frames]]
 
     ours = endolens.load(settings.model)
-    backend = TorchBackend(load_graph(ours.folder, ours.card), batch_size=1)
-    eager, expected = run(Model(ours.folder, ours.card, "f32", backend), frames)
+    graph = load_graph(ours.folder, ours.card)
+    reference = Model(ours.folder, ours.card, "f32", TorchBackend(graph, batch_size=1))
+    eager, expected = run(reference, frames)
+    # Either memory layout can be the faster one, and the baseline gets the better.
+    graph.network.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    eager = max(eager, run(reference, frames)[0])
     print(f"{len(frames)} frames. Eager float32, batch 1: {eager:.1f} a second")
     for precision in dict.fromkeys(["f32", ours.precision]):
         rate, decisions = run(endolens.load(settings.model, precision=precision), frames)

@@ -42,7 +42,7 @@ def _segmentation(outputs: Outputs, view: Pixels, frame: Frame, card: Card) -> P
     def describe(score: float, contour: cv2.typing.MatLike) -> Detection:
         x, y, width, height = cv2.boundingRect(contour)
         corners = np.array([x, y, x + width, y + height]) / len(view)
-        centres = (cv2.approxPolyDP(contour, 0.6, True)[:, 0] + 0.5) / len(view)
+        centres = (cv2.approxPolyDP(contour, 0.8, True)[:, 0] + 0.5) / len(view)
         outline = _place(centres, frame.field_xyxy).astype(int).tolist()
         return Detection(label, score, _box(corners, frame.field_xyxy), tuple(map(tuple, outline)))
 

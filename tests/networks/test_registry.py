@@ -5,13 +5,14 @@ import os
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from endolens.core.errors import ModelError
 from endolens.networks.baselines.classifier import AlexNet
 from endolens.networks.registry import CLASSIFIERS, SEGMENTERS, build_network
 from endolens.runtime.card import Preprocessing
 from endolens.runtime.cpu import CpuBackend
-from endolens.runtime.graph import Graph, TorchBackend, load_weights, save_weights
+from endolens.runtime.graph import Graph, TorchBackend, save_weights
 from endolens.training.batches import Batch
 from endolens.training.export import write_graph
 from endolens.training.losses import classification_loss, segmentation_loss
@@ -95,7 +96,7 @@ def test_the_exported_graph_agrees_with_pytorch(name, tmp_path):
     with torch.no_grad():  # as training would, this keeps the maps from fading or growing
         torch.optim.swa_utils.update_bn([views], graph)
     save_weights(graph.network, tmp_path)
-    graph.network.load_state_dict(load_weights(tmp_path))
+    graph.network.load_state_dict(load_file(tmp_path / "weights.safetensors"))
 
     write_graph(graph.eval(), SIZE, tmp_path / "model.onnx")
 

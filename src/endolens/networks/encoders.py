@@ -46,7 +46,8 @@ class Pyramid(nn.Module):
         self.plain = name.startswith("vit_")
         stages = (-10, -7, -4, -1) if self.plain else (-4, -3, -2, -1)
         if self.plain:
-            options["dynamic_img_size"] = True
+            # The positions are stored for this size, and interpolated for any other.
+            options |= {"img_size": 256, "dynamic_img_size": True}
         self.body = create_backbone(
             name, weights, features_only=True, out_indices=stages, **options
         )

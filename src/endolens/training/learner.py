@@ -48,6 +48,9 @@ def freeze(network: nn.Module, plan: Plan) -> list[nn.Module]:
         names += [name for name, _ in network.named_children() if name != "box_head"]
     # A name that this encoder lacks is passed over, so that `network.encoder` can be set alone.
     frozen = [modules[name].requires_grad_(False) for name in names if name in modules]
+    for name, parameter in network.named_parameters():
+        if name in names:
+            parameter.requires_grad_(False)
     if plan.parent and len(plan.train) < _FEW_FRAMES:
         frozen += [each for each in modules.values() if isinstance(each, nn.BatchNorm2d)]
     return frozen

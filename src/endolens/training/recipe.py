@@ -101,7 +101,7 @@ class Recipe(Settings, frozen=True):
     patience: NonNegativeInt = 0  # with 0, every epoch runs and the last one is kept
     batch_size: Annotated[int, Field(ge=2)]  # for each process
     normal_repeats: PositiveInt = 1  # how often an epoch shows each normal frame
-    frozen: tuple[str, ...] = ()  # modules that do not learn
+    frozen: tuple[str, ...] = ()  # modules and parameters that do not learn
     box_head_only: bool = False
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.1  # held out if no row is marked `val`
     sensitivity: Annotated[float, Field(gt=0, le=1)] | None = None  # or else Youden's threshold

@@ -207,3 +207,9 @@ def test_two_ranks_train_one_model_and_count_each_validation_row_once(
         assert [row["counted"] for row in csv.DictReader(file)] == ["9", "9"]
     assert (tmp_path / "rank0").read_text() == (tmp_path / "rank1").read_text()
     assert read_card(tmp_path / "run" / "model").classes == ("normal", "polyp")
+
+
+def test_a_plain_transformer_exports_at_another_size_than_its_own(samples, tmp_path):
+    settings = TINY | {"epochs": 1, "network.encoder": "vit_tiny_patch16_224"}
+    run = train_model(load_recipe("polyp-fast", settings), samples[28:], tmp_path)
+    assert read_card(run.model).precisions["f32"].passed

@@ -9,6 +9,7 @@ import onnx_ir as ir
 import onnxscript.optimizer
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from endolens.core.errors import InputError
@@ -31,6 +32,10 @@ class _Flat(nn.Module):
 def write_graph(graph: Graph, size: int, path: Path) -> None:
     """Write a graph that holds no weights of its own, but points into the file beside it."""
     image = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+    for part in graph.modules():
+        if isinstance(part, VisionTransformer):
+            # Runtimes interpolate otherwise than PyTorch, so the graph gets the finished positions.
+            part.set_input_size((size, size))
     with torch.no_grad():
         names = list(named_outputs(graph(image)))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -52,6 +57,7 @@ def write_graph(graph: Graph, size: int, path: Path) -> None:
         _as_input(model.graph, value, stored[name])
         for full_name, value in list(model.graph.initializers.items())
         if (name := full_name.removeprefix("inner.network.")) in stored
+        and stored[name].shape == value.shape
     ]
     onnxscript.optimizer.optimize_ir(model)
     del model.graph.inputs[1:]

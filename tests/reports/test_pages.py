@@ -218,6 +218,7 @@ def test_hostile_names_stay_text_and_an_unread_study_is_not_clean(page, tmp_path
     ]
     assert page.locator("td.number").all_text_contents() == ["1", *["unknown"] * 3, "0"]
     page.get_by_role("link", name=study.name).click()
+    page.wait_for_url("**/review.html")  # keys do nothing until the page has loaded
     press(page, "n")
     page.keyboard.insert_text(HOSTILE)
     press(page, "Escape", "a")

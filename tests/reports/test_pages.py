@@ -52,6 +52,17 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
+def reload(page):
+    """Chromium stores in the background, and a script can reload faster than any reader."""
+    stored = "JSON.stringify(Object.entries(localStorage).sort())"
+    with page.context.new_page() as witness:
+        witness.goto(page.url)
+        witness.wait_for_function(
+            f"text => {stored} === text", arg=page.evaluate(stored), polling=20
+        )
+        page.reload()
+
+
 def states(page):
     return page.locator(".item .dot").all_text_contents()
 
@@ -72,7 +83,7 @@ def test_keys_decide_and_a_reload_keeps_it_all(page, colon, tmp_path):
     assert states(page) == ["Undecided · note", "Undecided"]
     press(page, "a", "a", "u", "r", "m")
     page.keyboard.type("0:04.1\n")
-    page.reload()
+    reload(page)
     assert states(page) == ["Marked as missed", "Accepted · note", "Rejected"]
     assert page.text_content("#progress") == "2 of 2 decided"
     first, second, missed = read_decisions(save(page, tmp_path / "d.json")).decisions
@@ -128,7 +139,8 @@ def test_order_timeline_and_drawing_a_missed_lesion(page, colon, tmp_path):
             if not step:
                 page.mouse.down()
         page.mouse.up()
-    page.reload()
+    expect(page.locator(".item.missed")).to_have_count(2)
+    reload(page)
     *_, traced, boxed = read_decisions(save(page, tmp_path / "d.json")).decisions
     assert (traced.frame, traced.outline, boxed.outline) == (second.best_frame, tuple(loop), ())
     assert traced.box_xyxy == boxed.box_xyxy == (100, 20, 160, 90)
@@ -157,7 +169,7 @@ def test_decisions_load_into_their_own_scan_and_no_other(page, colon_video, blue
     saved = save(page, tmp_path / "d.json")
     press(page, "a")
     page.evaluate("localStorage.clear()")
-    page.reload()
+    reload(page)
     press(page, "j", "a")
     page.set_input_files("#file", saved)
     expect(page.locator("#message")).to_contain_text("Loaded 1 decision")
@@ -165,7 +177,7 @@ def test_decisions_load_into_their_own_scan_and_no_other(page, colon_video, blue
 
     again = endolens.scan(colon_video, tmp_path / "out", model=toy_segmenter(tmp_path / "other"))
     assert again.folder == scan.folder
-    page.reload()
+    reload(page)
     press(page, "a")
     (tmp_path / "junk.json").write_text("[1, 2")
     for path, why in (

@@ -35,15 +35,21 @@ def create_backbone(name: str, weights: Weights, **options: object) -> Any:
         ) from error
 
 
+def is_plain(encoder: str) -> bool:
+    """Whether this is a vision transformer with one stride."""
+    return encoder.startswith("vit_")
+
+
 class Pyramid(nn.Module):
     """Features at strides 4, 8, 16 and 32, whose widths are `channels`.
 
     A plain vision transformer has one stride only, so four of its depths are resampled to these.
+    `unsampled` gives those depths as they are.
     """
 
     def __init__(self, name: str, weights: Weights, **options: object) -> None:
         super().__init__()
-        self.plain = name.startswith("vit_")
+        self.plain = is_plain(name)
         stages = (-10, -7, -4, -1) if self.plain else (-4, -3, -2, -1)
         if self.plain:
             # The positions are stored for this size, and interpolated for any other.
@@ -57,9 +63,13 @@ class Pyramid(nn.Module):
         if not self.plain:
             return list(self.body(images))
         height, width = images.shape[-2:]
-        patch = self.body.feature_info.reduction()[-1]
-        stages = self.body(_resample(images, height // patch * patch, width // patch * patch))
+        stages = self.unsampled(images)
         return [_resample(x, height >> n, width >> n) for n, x in enumerate(stages, 2)]
+
+    def unsampled(self, images: Tensor) -> list[Tensor]:
+        patch = self.body.feature_info.reduction()[-1]
+        height, width = (side // patch * patch for side in images.shape[-2:])
+        return list(self.body(_resample(images, height, width)))
 
 
 def resize(maps: Tensor, like: Tensor) -> Tensor:

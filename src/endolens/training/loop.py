@@ -39,6 +39,9 @@ class Trainer:
         self.best: dict[str, Any] = {}
         if self.device.type == "cpu":
             speed_up_depthwise(graph)
+            for part in graph.modules():
+                if hasattr(part, "fused_attn"):  # a CPU trains faster on plain matrix products
+                    part.fused_attn = False
         if checkpoint.exists():
             state = torch.load(checkpoint, "cpu", weights_only=True)
             graph.load_state_dict(state["weights"])

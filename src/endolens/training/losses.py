@@ -71,11 +71,23 @@ def segmentation_loss(output: Segmentation, batch: Batch, settings: Loss) -> Ten
         for side in output.sides:
             loss = loss + settings.side_weight * map_loss(resize(side.float(), truth), truth)
     if settings.presence_weight:
-        # A confident outline peaks far above a calibrated score, hence the scale.
-        peak = output.logits.float().flatten(1).amax(1) / 2
-        present = (truth.flatten(1).amax(1) > 0.5).float()
-        loss = loss + settings.presence_weight * _bce(peak, present)
+        loss = loss + settings.presence_weight * presence_loss(output.logits.float(), truth)
     return loss
+
+
+def presence_loss(logits: Tensor, truth: Tensor) -> Tensor:
+    """Raise the map's peak on the lesion, and lower its peak away from any.
+
+    That mines a hard negative from every frame: the fold or bubble that looks most like a lesion.
+    """
+    lesion = functional.adaptive_max_pool2d(truth, logits.shape[-2:]) > 0.5
+    margin = logits.shape[-1] // 16
+    near = functional.max_pool2d(lesion.float(), (2 * margin + 1, 1), 1, (margin, 0))
+    near = functional.max_pool2d(near, (1, 2 * margin + 1), 1, (0, margin))
+    # A confident outline peaks far above a calibrated score, hence the scale.
+    on, off = (logits.where(at, -60).flatten(1).amax(1) / 2 for at in (lesion, near == 0))
+    missed = functional.softplus(-on) * lesion.flatten(1).any(1)
+    return (missed + functional.softplus(off)).mean()
 
 
 def classification_loss(

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from endolens.networks.blocks import conv_bn
 from endolens.networks.ddpvt.aggregation import Aggregation
 from endolens.networks.ddpvt.decoders import CnnDecoder, MlpDecoder
-from endolens.networks.encoders import Pyramid, Weights, resize
+from endolens.networks.encoders import Pyramid, Weights, is_plain, resize
 from endolens.networks.outputs import Segmentation
+from endolens.networks.tokens import TokenPyramid
 
 
 class DDPVTConfig(BaseModel):
@@ -20,6 +21,7 @@ class DDPVTConfig(BaseModel):
     encoder: str = "pvt_v2_b2.in1k"
     weights: Weights = True
     width: PositiveInt = 64
+    token_pyramid: bool = False  # learn a plain transformer's levels, instead of resampling them
     mfa: bool = True  # without it, the global features are the last stage's
     mfa_attention: bool = True
     reverse_attention: bool = True
@@ -38,11 +40,12 @@ class DDPVTNet(nn.Module):
     def __init__(self, config: DDPVTConfig) -> None:
         super().__init__()
         width = config.width
+        learned = config.token_pyramid and is_plain(config.encoder)
         self.encoder = Pyramid(config.encoder, config.weights)
+        self.pyramid = TokenPyramid(self.encoder.channels, width) if learned else None
+        levels = (self.pyramid or self.encoder).channels
         self.stages = 4 if config.cnn_decoder else 3 if config.mfa else 1
-        self.reduce = nn.ModuleList(
-            conv_bn(channels, width, 1) for channels in self.encoder.channels[-self.stages :]
-        )
+        self.reduce = nn.ModuleList(conv_bn(each, width, 1) for each in levels[-self.stages :])
         self.mfa = Aggregation(width, attention=config.mfa_attention) if config.mfa else None
         self.plain_head = None if config.mfa else nn.Conv2d(width, 1, 1)
         self.cnn = (
@@ -53,7 +56,10 @@ class DDPVTNet(nn.Module):
         self.fusion = nn.Parameter(torch.zeros(1)) if both and config.learned_fusion else None
 
     def forward(self, images: Tensor) -> Segmentation:
-        stages = self.encoder(images)
+        if self.pyramid is None:
+            stages = self.encoder(images)
+        else:
+            stages = self.pyramid(self.encoder.unsampled(images), images)
         skips = [cut(x) for cut, x in zip(self.reduce, stages[-self.stages :], strict=True)]
         if self.plain_head is not None:
             features = resize(skips[-1], stages[1])

@@ -3,10 +3,8 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import cast
 
 import numpy as np
 import torch
@@ -33,6 +31,7 @@ from endolens.runtime.graph import TorchBackend, load_graph, save_weights
 from endolens.runtime.model import preprocess
 from endolens.training.examples import read_example
 from endolens.training.plan import Plan
+from endolens.training.rounding import round_for_bf16
 
 _MASK_THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)
 _UNFITTED = "Its threshold was not fitted: the validation rows lacked lesions or normal frames."
@@ -49,7 +48,7 @@ def finish_model(
     """Everything is measured on the weights as stored. `folder` appears only when it is whole."""
     draft = folder.with_name(".model")
     shutil.rmtree(draft, ignore_errors=True)
-    _round_for_bf16(network, plan)
+    round_for_bf16(network.get_submodule("box_head") if plan.recipe.box_head_only else network)
     save_weights(network, draft)
     facts = {
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
@@ -66,25 +65,6 @@ def finish_model(
 
         export_checked(draft, plan.val or plan.train, progress)
     draft.rename(folder)
-
-
-@torch.no_grad()
-def _round_for_bf16(network: nn.Module, plan: Plan) -> None:
-    """Round each convolution to the weights that a bfloat16 runtime would make of it.
-
-    A runtime folds batch norm into the convolution before it and then rounds, which is the larger
-    part of bfloat16's error. Rounded here, every CPU runs the network that was calibrated.
-    """
-    part = network.get_submodule("box_head") if plan.recipe.box_head_only else network
-    layers = [m for m in part.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
-    for conv, norm in pairwise(layers):
-        if isinstance(conv, nn.Conv2d) and getattr(norm, "num_features", 0) == conv.out_channels:
-            gain, variance = (
-                norm.state_dict()[n].half().float() for n in ("weight", "running_var")
-            )
-            scale = (gain / (variance + cast("float", norm.eps)).sqrt()).view(-1, 1, 1, 1)
-            rounded = (conv.weight * scale).bfloat16() / scale
-            conv.weight.copy_(rounded.where(rounded.isfinite(), conv.weight))
 
 
 def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:

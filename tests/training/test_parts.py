@@ -14,12 +14,13 @@ from endolens.evaluation.overlap import dice
 from endolens.networks.outputs import Classification
 from endolens.training.appearance import restyle
 from endolens.training.batches import Batch
+from endolens.training.colours import recolour
 from endolens.training.depthwise import speed_up_depthwise
 from endolens.training.examples import Example
 from endolens.training.geometry import hide_border, warp
 from endolens.training.grafts import erase, paste
 from endolens.training.learner import scheduled_rate
-from endolens.training.losses import balanced_weights, classification_loss
+from endolens.training.losses import balanced_weights, classification_loss, presence_loss
 from endolens.training.recipe import Augment, Loss, load_recipe, recipe_names
 from endolens.training.stains import stain
 
@@ -79,6 +80,30 @@ def test_no_augmentation_changes_nothing():
     rng, plain = np.random.default_rng(0), example((50, 80, 110, 130))
     changed = restyle(warp(plain, 200, Augment(), rng, soft=True), Augment(), rng)
     assert all(map(np.array_equal, changed, plain))
+    views = torch.from_numpy(plain.view)[None]
+    torch.testing.assert_close(
+        recolour(views, Augment(light=1e-9)), views.float(), atol=0.01, rtol=0
+    )
+
+
+def test_each_frame_of_a_batch_gets_its_own_light_and_keeps_its_shapes():
+    torch.manual_seed(0)
+    view, truth = example((50, 80, 110, 130))
+    changed = recolour(torch.from_numpy(np.stack([view] * 8)), Augment(light=0.3, colour=0.2))
+    assert len({round(each.mean().item(), 2) for each in changed}) == 8
+    assert 0 <= changed.min() <= changed.max() <= 255
+    for blues in changed[..., 2].numpy():
+        assert blues[truth > 0].min() > blues[truth == 0].max()
+
+
+def test_the_presence_loss_presses_on_the_worst_fold_and_the_lesions_best_place():
+    truth = torch.zeros(1, 1, 32, 32)
+    truth[..., 4:8, 4:8] = 1
+    logits = torch.full_like(truth, -5)
+    logits[..., 5, 5], logits[..., 8, 8], logits[..., 20, 20], logits[..., 28, 3] = 1, 4, 2, 1
+    (gradient,) = torch.autograd.grad(presence_loss(logits.requires_grad_(), truth), logits)
+    assert gradient[0, 0].nonzero().tolist() == [[5, 5], [20, 20]]
+    assert gradient[0, 0, 5, 5] < 0 < gradient[0, 0, 20, 20]
 
 
 @pytest.mark.parametrize("name", [name for name in Augment.model_fields if name != "zoom"])
@@ -91,6 +116,11 @@ def test_each_augmentation_changes_the_picture(name):
         changed = stain(plain, rng, blood=False)
     elif name == "erase":
         changed = erase(plain := example((20, 20, 50, 50)), rng)
+    elif name in ("light", "colour", "noise", "permute_channels"):
+        torch.manual_seed(0)
+        changed = Example(
+            recolour(torch.from_numpy(plain.view)[None], how)[0].round().numpy(), None
+        )
     else:
         changed = restyle(warp(plain, 200, how, rng, soft=True), how, rng)
     assert not np.array_equal(changed.view, plain.view)

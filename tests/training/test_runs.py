@@ -209,7 +209,9 @@ def test_two_ranks_train_one_model_and_count_each_validation_row_once(
     assert read_card(tmp_path / "run" / "model").classes == ("normal", "polyp")
 
 
-def test_a_plain_transformer_exports_at_another_size_than_its_own(samples, tmp_path):
-    settings = TINY | {"epochs": 1, "network.encoder": "vit_tiny_patch16_224"}
+@pytest.mark.parametrize("learned", [False, True])
+def test_a_plain_transformer_exports_at_another_size_than_its_own(samples, tmp_path, learned):
+    network = {"network.encoder": "vit_tiny_patch16_224", "network.token_pyramid": learned}
+    settings = TINY | network | {"epochs": 1}
     run = train_model(load_recipe("polyp-fast", settings), samples[28:], tmp_path)
     assert read_card(run.model).precisions["f32"].passed

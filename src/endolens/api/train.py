@@ -1,6 +1,6 @@
 """Train or fine-tune a model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,9 @@ def train(
     out: str | Path,
     *,
     start_from: str | Path | None = None,
+    teacher: str | Path | None = None,
+    footage: str | Path | Sequence[str | Path] = (),
+    device: str = "auto",
     settings: Mapping[str, object] | None = None,
     rename: Mapping[str, str] | None = None,
     allow_leaks: str | None = None,
@@ -30,8 +33,10 @@ def train(
     """Train on `data` into the folder `out`. The same call again resumes a run that was stopped.
 
     `settings` changes the recipe, as in `{"optimiser.rate": 1e-3}`. `start_from` is a model to
-    fine-tune, whose network and input size replace the recipe's. `allow_leaks` is the reason to
-    train although a patient or picture is in two splits; the card and every table then carry it.
+    fine-tune, whose network and input size replace the recipe's. `teacher` is a model to distil,
+    which also answers for the rows without annotations and for frames from the videos in `footage`.
+    `allow_leaks` is the reason to train although a patient or picture is in two splits; the card
+    and every table then carry it.
     `tell` hears which form each part of the data was read as, and any warning about it.
     """
     require_extra("train")
@@ -50,6 +55,9 @@ def train(
         dataset.samples,
         Path(out),
         start_from=start_from,
+        teacher=teacher,
+        footage=[*map(Path, [footage] if isinstance(footage, str | Path) else footage)],
+        device=device,
         allow_leaks=allow_leaks,
         progress=progress,
         after_epoch=lambda run: write_curves(run.folder / "curves.svg", run.history),

@@ -15,6 +15,14 @@ def train(
     start_from: Annotated[
         str | None, typer.Option("--from", metavar="MODEL", help="A model to fine-tune.")
     ] = None,
+    teacher: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A model to distil. It labels rows that lack labels."),
+    ] = None,
+    footage: Annotated[
+        list[Path] | None, typer.Option(help="Raw video for the teacher to label. Repeatable.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="cpu, cuda, or auto for a GPU if any.")] = "auto",
     settings: Set = None,
     rename: Rename = None,
     allow_leaks: Annotated[
@@ -36,6 +44,9 @@ def train(
             [*data, *(more_data or ())],
             out,
             start_from=start_from,
+            teacher=teacher,
+            footage=footage or (),
+            device=device,
             settings=parse_settings(settings),
             rename=parse_rename(rename),
             allow_leaks=allow_leaks,

@@ -1,4 +1,4 @@
-"""Augmentation that changes how a picture looks, as devices and recorders do.
+"""Augmentation that draws on a picture or smears it, as devices and recorders do.
 
 Every class gets every change, so that none of them can become a sign of disease or health.
 """
@@ -13,15 +13,9 @@ from endolens.core.frames import Mask, Pixels
 from endolens.training.examples import Example
 from endolens.training.recipe import Augment
 
-_LEVELS = np.linspace(0, 1, 256)[:, None]
-_LUMA = np.array([[0.299, 0.587, 0.114]] * 3)
-_HUE = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
-
 
 def restyle(example: Example, how: Augment, rng: Generator) -> Example:
     view = example.view
-    if how.light or how.colour:
-        view = _relight(view, how, rng)
     for name, change in _CHANGES.items():
         if rng.random() < getattr(how, name):
             view = change(view, rng)
@@ -31,15 +25,6 @@ def restyle(example: Example, how: Augment, rng: Generator) -> Example:
     if rng.random() < how.overlays:
         _overlays(example, rng)
     return example
-
-
-def _relight(view: Pixels, how: Augment, rng: Generator) -> Pixels:
-    gain, gamma, contrast = np.exp(rng.uniform(-1, 1, 3) * how.light)
-    saturation, hue, *cast = rng.uniform(-1, 1, 5) * how.colour
-    mix = _LUMA + np.exp(saturation) * (np.eye(3) - _LUMA) + 0.4 * hue * _HUE
-    curves = (_LEVELS**gamma - 0.4) * contrast**0.6 + 0.4
-    table = (255 * curves * gain * np.exp(0.3 * np.array(cast))).clip(0, 255).astype(np.uint8)
-    return np.asarray(cv2.LUT(cv2.transform(view, mix), table[:, None]))
 
 
 def _blur(view: Pixels, rng: Generator) -> Pixels:
@@ -72,22 +57,11 @@ def _fringes(view: Pixels, rng: Generator) -> Pixels:
     return view
 
 
-def _noise(view: Pixels, rng: Generator) -> Pixels:
-    grain = rng.standard_normal(view.shape, np.float32) * rng.uniform(2, 10)
-    return np.asarray(cv2.add(view, grain, dtype=cv2.CV_8U))
-
-
-def _permute_channels(view: Pixels, rng: Generator) -> Pixels:
-    return np.ascontiguousarray(view[..., rng.permutation(3)])
-
-
 _CHANGES: dict[str, Callable[[Pixels, Generator], Pixels]] = {
     "glare": _glare,
     "blur": _blur,
     "combing": _combing,
     "fringes": _fringes,
-    "noise": _noise,
-    "permute_channels": _permute_channels,
 }
 
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from endolens.core.errors import DatasetError
 from endolens.core.files import replacing
-from endolens.core.frames import NORMAL, Box, Frame, Pixels, box_area
+from endolens.core.frames import NORMAL, Box, Pixels, Size, box_area
 from endolens.core.progress import Progress
 from endolens.datasets.samples import Sample, load_image, load_mask
 from endolens.media.pictures import resize, still
-from endolens.runtime.card import Task
+from endolens.runtime.card import Card, Task
 from endolens.runtime.model import preprocess
 
 Plane = NDArray[np.uint8]
@@ -36,12 +36,13 @@ class Example(NamedTuple):
 class Examples:
     """Examples mapped from a file, so that a data set need not fit in memory."""
 
-    def __init__(self, path: Path, samples: Sequence[Sample], classes: Sequence[str]) -> None:
+    def __init__(self, path: Path, samples: Sequence[Sample], card: Card) -> None:
         self.path = path
-        self.classes = classes
+        self.classes = classes = card.classes
+        masked = card.task == "segmentation"
         self.labels = [classes.index(s.label) if s.label in classes else -1 for s in samples]
         self.normal = [
-            sample.label == NORMAL if sample.label else not self[row].truth.any()
+            sample.label == NORMAL if sample.label else masked and not self[row].truth.any()
             for row, sample in enumerate(samples)
         ]
 
@@ -69,7 +70,8 @@ def write_examples(
 
 def read_example(sample: Sample, task: Task, size: int) -> Example:
     frame = still(load_image(sample))
-    truth = _mask(sample, frame) if task == "segmentation" else _ellipses(sample.boxes, frame)
+    size_hw = frame.picture.size_hw
+    truth = _mask(sample, size_hw) if task == "segmentation" else ellipses(sample.boxes, size_hw)
     left, top, right, bottom = frame.field_xyxy
     truth = truth[top:bottom, left:right]
     if task == "segmentation":
@@ -78,15 +80,15 @@ def read_example(sample: Sample, task: Task, size: int) -> Example:
     return Example(preprocess(frame, size), truth)
 
 
-def _mask(sample: Sample, frame: Frame) -> Plane:
-    mask = load_mask(sample, frame.picture.size_hw)
+def _mask(sample: Sample, size_hw: Size) -> Plane:
+    mask = load_mask(sample, size_hw)
     if mask is None:
         raise DatasetError(f"{sample.image} has no mask. Add one, or label the image 'normal'.")
     return mask.astype(np.uint8) * np.uint8(255)
 
 
-def _ellipses(boxes: Sequence[Box], frame: Frame) -> Plane:
-    plane = np.zeros(frame.picture.size_hw, np.uint8)
+def ellipses(boxes: Sequence[Box], size_hw: Size) -> Plane:
+    plane = np.zeros(size_hw, np.uint8)
     for rank, (left, top, right, bottom) in enumerate(sorted(boxes, key=box_area), 1):
         centre = ((left + right - 1) / 2, (top + bottom - 1) / 2)
         shape = (centre, (right - left - 1, bottom - top - 1), 0)

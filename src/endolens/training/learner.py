@@ -56,13 +56,13 @@ def freeze(network: nn.Module, plan: Plan) -> list[nn.Module]:
     return frozen
 
 
-def make_optimiser(network: nn.Module, plan: Plan) -> torch.optim.Optimizer:
+def make_optimiser(student: nn.Module, plan: Plan) -> torch.optim.Optimizer:
     """Each group of parameters has a `scale` on the scheduled rate."""
     settings = plan.recipe.optimiser
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in network.named_parameters():
+    for name, parameter in student.named_parameters():
         if parameter.requires_grad:
-            scale = settings.encoder_scale if name.startswith("encoder.") else 1.0
+            scale = settings.encoder_scale if name.startswith("graph.network.encoder.") else 1.0
             scale *= settings.finetune_scale if plan.parent else 1.0
             exempt = settings.kind == "adamw" and parameter.ndim < 2  # biases and norms
             groups.setdefault((scale, 0 if exempt else settings.weight_decay), []).append(parameter)

@@ -16,7 +16,9 @@ from endolens.core.files import replacing
 from endolens.core.progress import Progress
 from endolens.runtime.graph import Graph
 from endolens.training.batches import Epoch, collate
+from endolens.training.colours import recolour
 from endolens.training.depthwise import speed_up_depthwise
+from endolens.training.distillation import Student
 from endolens.training.examples import Examples
 from endolens.training.learner import freeze, make_optimiser, scheduled_rate
 from endolens.training.plan import Plan
@@ -31,23 +33,31 @@ class Trainer:
         self.accelerator = accelerator
         self.checkpoint = checkpoint
         self.device = accelerator.device
-        self.graph = graph.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.graph = graph.to(self.device)
+        self.student = Student(graph, plan.teacher, plan.recipe.distil)
+        self.student.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.frozen = freeze(graph.network, plan)
         self.loss = loss_function(plan, self.device)
-        self.optimiser = make_optimiser(graph.network, plan)
+        self.optimiser = make_optimiser(self.student, plan)
         self.history: list[Row] = []
         self.best: dict[str, Any] = {}
         if self.device.type == "cpu":
             speed_up_depthwise(graph)
-            for part in graph.modules():
-                if hasattr(part, "fused_attn"):  # a CPU trains faster on plain matrix products
+            taught = self.student.teacher.graph.modules() if self.student.teacher else ()
+            for part in (*graph.modules(), *taught):
+                if hasattr(part, "fused_attn"):  # a CPU is faster at plain matrix products
                     part.fused_attn = False
+        else:
+            torch.backends.cudnn.benchmark = True
+        if plan.recipe.compile:
+            graph.compile(mode="reduce-overhead", dynamic=False)
         if checkpoint.exists():
             state = torch.load(checkpoint, "cpu", weights_only=True)
             graph.load_state_dict(state["weights"])
+            self.student.projections.load_state_dict(state.get("projections", {}))
             self.optimiser.load_state_dict(state["optimiser"])
             self.history, self.best = state["history"], state["best"]
-        self.parallel = accelerator.prepare(graph)
+        self.parallel = accelerator.prepare(self.student)
 
     def fit(
         self,
@@ -99,12 +109,13 @@ class Trainer:
             for group in self.optimiser.param_groups:
                 group["lr"] = group["scale"] * scheduled_rate(recipe.optimiser, step, steps)
             batch = send_to_device(batch, self.device, non_blocking=True)
+            plain, batch = batch.views, batch._replace(views=recolour(batch.views, recipe.augment))
             with self._autocast():
-                output = self.parallel(batch.views)
-            loss = self.loss(output, batch)
+                output, lesson = self.parallel(batch.views, plain)
+            loss = self.loss(output, batch) + lesson
             accelerator.backward(loss)
             if recipe.optimiser.clip_norm:
-                accelerator.clip_grad_norm_(self.graph.parameters(), recipe.optimiser.clip_norm)
+                accelerator.clip_grad_norm_(self.student.parameters(), recipe.optimiser.clip_norm)
             self.optimiser.step()
             self.optimiser.zero_grad()
             total += loss.detach()
@@ -155,6 +166,7 @@ class Trainer:
     def _save(self) -> None:
         state = {
             "weights": self.graph.state_dict(),
+            "projections": self.student.projections.state_dict(),
             "optimiser": self.optimiser.state_dict(),
             "history": self.history,
             "best": self.best,

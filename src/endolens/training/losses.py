@@ -16,9 +16,13 @@ _bce = functional.binary_cross_entropy_with_logits
 
 def dice_loss(logits: Tensor, truth: Tensor) -> Tensor:
     """1 - (2 |X and Y| + 1) / (|X| + |Y| + 1), for each picture, averaged."""
+    return _dice_losses(logits, truth).mean()
+
+
+def _dice_losses(logits: Tensor, truth: Tensor) -> Tensor:
     found = logits.sigmoid()
     shared, total = (found * truth).sum((1, 2, 3)), (found + truth).sum((1, 2, 3))
-    return (1 - (2 * shared + 1) / (total + 1)).mean()
+    return 1 - (2 * shared + 1) / (total + 1)
 
 
 def bce_dice(logits: Tensor, truth: Tensor) -> Tensor:
@@ -29,8 +33,7 @@ def bce_dice(logits: Tensor, truth: Tensor) -> Tensor:
 def bce_lesion_dice(logits: Tensor, truth: Tensor) -> Tensor:
     """Dice only where there is a lesion: on an empty mask it rewards ever more negative logits."""
     lesion = truth.flatten(1).amax(1) > 0.5
-    overlap = dice_loss(logits[lesion], truth[lesion]) if lesion.any() else 0
-    return _bce(logits, truth) + overlap
+    return _bce(logits, truth) + _mean_over(_dice_losses(logits, truth), lesion)
 
 
 def bce_batch_dice(logits: Tensor, truth: Tensor) -> Tensor:
@@ -97,9 +100,15 @@ def classification_loss(
 
     The heat map learns the boxes too, and emptiness from the frames whose label is `normal`.
     """
-    loss = functional.cross_entropy(
-        output.logits.float(), batch.labels, class_weights, label_smoothing=settings.label_smoothing
+    entropy = functional.cross_entropy(
+        output.logits.float(),
+        batch.labels,
+        class_weights,
+        ignore_index=-1,  # a frame without a label, which a teacher answers for
+        reduction="sum",
+        label_smoothing=settings.label_smoothing,
     )
+    loss = entropy / (class_weights[batch.labels] * (batch.labels >= 0)).sum().clamp(min=1e-6)
     boxed = batch.box_cxcywh[:, 2] > 0
     errors = functional.smooth_l1_loss(
         output.box_cxcywh.float(), batch.box_cxcywh, reduction="none", beta=settings.box_beta
@@ -123,5 +132,5 @@ def _mean_over(values: Tensor, chosen: Tensor) -> Tensor:
 
 def balanced_weights(labels: list[int], classes: int) -> Tensor:
     """Weights that give each class the same total."""
-    counts = torch.bincount(torch.tensor(labels), minlength=classes).clamp(min=1)
+    counts = torch.bincount(torch.tensor(labels, dtype=torch.long), minlength=classes).clamp(min=1)
     return counts.sum() / (classes * counts)

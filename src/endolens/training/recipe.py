@@ -12,6 +12,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     ValidationError,
 )
 
@@ -21,7 +22,7 @@ from endolens.runtime.card import Card, Task
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
-UNLEARNED = {"summary", "limits", "sources", "workers"}
+UNLEARNED = {"summary", "limits", "sources", "workers", "compile"}
 """The settings that do not change the weights."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -84,6 +85,16 @@ class Augment(Settings, frozen=True):
     overlays: Share = 0.0  # panels and text
 
 
+class Distil(Settings, frozen=True):
+    """How a teacher is followed, if the run has one."""
+
+    weight: NonNegativeFloat = 1.0  # on its softened answers
+    temperature: PositiveFloat = 2.0
+    feature_weight: NonNegativeFloat = 0.0  # on its encoder's last map
+    share: Annotated[float, Field(gt=0, le=1)] = 1.0  # of a segmenter's batch, which it sees
+    size: Side | None = None  # at which it sees them; by default its own
+
+
 class Credit(Settings, frozen=True):
     credit: str
     terms: str
@@ -108,9 +119,11 @@ class Recipe(Settings, frozen=True):
     seed: NonNegativeInt = 0
     precision: Literal["auto", "f32", "bf16"] = "auto"
     workers: NonNegativeInt | None = None  # by default none on a CPU, and a few for a GPU
+    compile: bool = False  # by torch.compile, with CUDA graphs on a GPU
     optimiser: Optimiser = Optimiser()
     loss: Loss = Loss()
     augment: Augment = Augment()
+    distil: Distil = Distil()
     sources: dict[str, Credit] = {}  # for the card, by a pattern on the manifest's `source`
 
     @property
@@ -133,7 +146,9 @@ def load_recipe(
     The network and input size of a `parent`, which is to be fine-tuned, replace the recipe's.
     """
     if parent and parent.task == load_recipe(recipe).task:
-        inherited = {"network": parent.recipe["network"], "size": parent.preprocessing.size}
+        # In full, since a card lacks the settings that came after it.
+        network = TypeAdapter(NetworkConfig).validate_python(parent.recipe["network"]).model_dump()
+        inherited = {"network": network, "size": parent.preprocessing.size}
         settings = {**inherited, "start_size": None, **(settings or {})}
     content = recipe.model_dump() if isinstance(recipe, Recipe) else _read(recipe)
     for key, value in (settings or {}).items():

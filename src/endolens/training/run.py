@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+import torch
 from accelerate import Accelerator
 
 from endolens.core.errors import InputError
@@ -25,6 +26,9 @@ from endolens.training.loop import Trainer
 from endolens.training.plan import Plan, make_plan
 from endolens.training.recipe import UNLEARNED, Recipe
 from endolens.training.tasks import Row
+from endolens.training.weak_labels import outlined
+
+_FOOTAGE = ".footage"
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ def train_model(
     out: Path,
     *,
     start_from: str | Path | None = None,
+    teacher: str | Path | None = None,
+    footage: Sequence[Path] = (),
+    device: str = "auto",
     allow_leaks: str | None = None,
     checked: bool = False,
     frames: Path | None = None,
@@ -56,10 +63,20 @@ def train_model(
     Many runs on the same split can share the caller's leak check (`checked`), and a folder of
     resized `frames`, which the caller removes.
     """
-    accelerator = Accelerator(mixed_precision="no")  # the loop chooses the precision
+    accelerator = _accelerator(device)
     progress = progress if accelerator.is_main_process else silent
     parent = find_model(start_from) if start_from else None
-    plan = make_plan(recipe, samples, parent, allow_leaks, progress, checked=checked)
+    taught = find_model(teacher) if teacher else None
+    if footage:
+        if not taught:
+            raise InputError("Raw footage has no labels, so it needs a --teacher.")
+        from endolens.training.footage import sample_footage  # only this needs PyAV
+
+        with accelerator.main_process_first():
+            samples = [*samples, *sample_footage(footage, out / _FOOTAGE, progress)]
+    plan = make_plan(
+        recipe, samples, parent, allow_leaks, progress, checked=checked, teacher=taught
+    )
     with accelerator.main_process_first():
         graph = starting_graph(plan)
 
@@ -72,10 +89,14 @@ def train_model(
         trainer = Trainer(plan, graph, accelerator, out / "checkpoint.pt")
         run = Run(out, trainer.history)
         if (run.model / CARD).exists():
+            shutil.rmtree(out / _FOOTAGE, ignore_errors=True)
             return run
         store = frames or out / ".frames"
         with accelerator.main_process_first():
-            train = _examples(store / "train", plan.train, plan, stored_size(recipe), progress)
+            rows = plan.train
+            if taught and recipe.task == "segmentation":
+                rows = outlined(rows, taught, store / "outlines", accelerator.device, progress)
+            train = _examples(store / "train", rows, plan, stored_size(recipe), progress)
             val = _examples(store / "val", plan.val, plan, recipe.size, progress)
         trainer.fit(train, val, progress, record)
         if accelerator.is_main_process:
@@ -83,9 +104,20 @@ def train_model(
 
             exportable = export and find_spec("openvino") is not None
             finish_model(graph.network, plan, run.model, accelerator.device, exportable, progress)
-            shutil.rmtree(out / ".frames", ignore_errors=True)
+            for working in (".frames", _FOOTAGE):
+                shutil.rmtree(out / working, ignore_errors=True)
     accelerator.wait_for_everyone()
     return run
+
+
+def _accelerator(device: str) -> Accelerator:
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(
+            f"The device is auto, cpu or cuda, not {device!r}. CUDA_VISIBLE_DEVICES picks a GPU."
+        )
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch finds no CUDA device. Check its build and the driver.")
+    return Accelerator(cpu=device == "cpu", mixed_precision="no")  # the loop chooses the precision
 
 
 def _examples(
@@ -94,7 +126,7 @@ def _examples(
     path = Path(f"{stem}-{plan.recipe.task}-{size}.npy")
     if samples and not path.exists():
         write_examples(path, samples, plan.recipe.task, size, progress)
-    return Examples(path, samples, plan.card.classes)
+    return Examples(path, samples, plan.card)
 
 
 @contextmanager
@@ -115,7 +147,7 @@ def _claimed(out: Path, plan: Plan, accelerator: Accelerator) -> Iterator[None]:
             "start": plan.card.initialised_from,
             "data": [source.fingerprint for source in plan.card.data],
             "order": order.hexdigest(),
-        }
+        } | ({"teacher": plan.card.taught_by} if plan.teacher else {})
         same = path.exists() and json.loads(path.read_bytes()) == identity
         if not same and any((out / name).exists() for name in ("checkpoint.pt", "model")):
             raise InputError(

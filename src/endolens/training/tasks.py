@@ -31,8 +31,9 @@ def loss_function(plan: Plan, device: torch.device) -> Callable[..., Tensor]:
         if settings.kind not in MAP_LOSSES:
             raise InputError(f"loss.kind must be one of: {', '.join(MAP_LOSSES)}.")
         return partial(segmentation_loss, settings=settings)
-    weights = balanced_weights([classes.index(s.label) for s in plan.train], len(classes))
-    normal = classes.index(NORMAL) if NORMAL in classes else -1
+    labels = [classes.index(sample.label) for sample in plan.train if sample.label]
+    weights = balanced_weights(labels, len(classes))
+    normal = classes.index(NORMAL) if NORMAL in classes else len(classes)
     return partial(
         classification_loss, settings=settings, class_weights=weights.to(device), normal=normal
     )

@@ -32,6 +32,7 @@ def evaluate(
     protocol: Protocol | None = None,
     robustness: bool = False,
     threshold: float | None = None,
+    device: str = "cpu",
     precision: str = "auto",
     progress: Progress = silent,
 ) -> Evaluation:
@@ -66,9 +67,10 @@ def evaluate(
             from endolens.evaluation.evaluate import evaluate_model
             from endolens.runtime.model import load
 
-            loaded = load(model, precision=precision) if isinstance(model, str | Path) else model
+            if isinstance(model, str | Path):
+                model = load(model, device=device, precision=precision)
             evaluation = evaluate_model(
-                loaded, samples, protocol=protocol, by=by, robustness=robustness, progress=progress
+                model, samples, protocol=protocol, by=by, robustness=robustness, progress=progress
             )
         elif predictions is not None:
             from endolens.evaluation.saved import evaluate_saved

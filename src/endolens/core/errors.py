@@ -30,15 +30,17 @@ class ModelError(InputError):
 _EXTRAS = {
     "evaluate": ("scipy", "sklearn", "statsmodels", "matplotlib", "pycocotools"),
     "train": ("torch", "torchvision", "timm", "accelerate", "sklearn", "matplotlib"),
+    "gpu": ("torch", "torchvision", "timm", "safetensors"),
+    "int8": ("nncf",),
     "dicom": ("highdicom",),
     "cluster": ("distributed",),
 }
 
 
-def require_extra(extra: str) -> None:
+def require_extra(extra: str, needed_by: str = "This") -> None:
     """Raise an error that gives the install line, unless the extra's libraries are present."""
     if not all(map(find_spec, _EXTRAS[extra])):
         raise InputError(
-            f"This needs the '{extra}' extra. In the endolens folder, run: "
+            f"{needed_by} needs the '{extra}' extra. In the endolens folder, run: "
             f'pip install ".[{extra}]"'
         )

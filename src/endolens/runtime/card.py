@@ -4,6 +4,8 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
 from endolens.core.errors import ModelError
 from endolens.core.files import file_digest
 from endolens.core.frames import NORMAL
@@ -44,13 +46,20 @@ class OperatingPoint(Record):
 
 
 class Parity(Record):
-    """How the exported graph, at one precision, agreed with PyTorch on validation frames."""
+    """How one backend, at one precision, agreed with PyTorch in float32 on validation frames."""
 
     frames: int
     same_decision: float
     score_difference: float  # the largest over frames
     dice_difference: float | None
     passed: bool
+    speedup: float | None = None  # over float32, on the processor that was checked
+    fingerprint: str | None = None  # of int8's own files
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A scan's journal is keyed by the card, so a card must not grow by being read."""
+        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
 class DataSource(Record):
@@ -77,9 +86,10 @@ class Card(Record):
     threshold: float = 0.5  # a frame is flagged when its score reaches this
     mask_threshold: float = 0.5  # a segmenter's outline runs where its map has this value
     operating_points: tuple[OperatingPoint, ...] = ()
-    precisions: dict[str, Parity] = {}
+    precisions: dict[str, Parity] = {}  # by `parity_key`
     recipe: dict[str, Any] = {}
     initialised_from: str = ""
+    taught_by: str | None = None  # the model that it was distilled from
     data: tuple[DataSource, ...] = ()  # a fine-tuned model keeps its parent's sources too
     leak_override: str | None = None  # why training ran although its splits leak
     scores: dict[str, Any] = {}
@@ -88,6 +98,11 @@ class Card(Record):
     @property
     def knows_normal(self) -> bool:
         return NORMAL in self.classes
+
+
+def parity_key(precision: str, device: str) -> str:
+    """Each backend rounds in its own way, so a CPU's check says nothing of a GPU."""
+    return precision if device == "cpu" else f"cuda-{precision}"
 
 
 def shipped_names() -> list[str]:
@@ -111,10 +126,10 @@ def read_card(folder: Path) -> Card:
     return read_record(folder / CARD, Card, "Copy the model folder again.", ModelError)
 
 
-def checked_weights(folder: Path) -> Path:
+def checked_weights(folder: Path, card: Card) -> Path:
     """The weights' file, if it is the card's. Any other would give wrong scores and no error."""
     path = folder / WEIGHTS
-    if not path.is_file() or file_digest(path) != read_card(folder).fingerprint:
+    if not path.is_file() or file_digest(path) != card.fingerprint:
         raise ModelError(
             f"{path} is missing, damaged or from another model. Copy the model folder again."
         )

@@ -18,7 +18,7 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def supported_precisions() -> tuple[str, ...]:
+def cpu_precisions() -> tuple[str, ...]:
     """What this CPU computes natively, fastest first."""
     native = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return ("bf16", "f32") if "BF16" in native else ("f32",)

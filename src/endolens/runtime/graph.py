@@ -1,10 +1,11 @@
 """A model as PyTorch runs it: what is exported, and what the export is checked against."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import torch
 from pydantic import TypeAdapter
 from safetensors.torch import load_file, save_file
@@ -14,8 +15,9 @@ from endolens.core.files import replacing
 from endolens.core.frames import Pixels
 from endolens.networks.outputs import Classification, Segmentation
 from endolens.networks.registry import NetworkConfig, build_network
-from endolens.runtime.card import WEIGHTS, Card, Preprocessing, checked_weights
+from endolens.runtime.card import WEIGHTS, Card, Preprocessing, checked_weights, read_card
 from endolens.runtime.decode import Outputs
+from endolens.runtime.lanes import Lane
 
 
 class Graph(nn.Module):
@@ -49,37 +51,69 @@ def save_weights(network: nn.Module, folder: Path) -> None:
         fits = tensor.is_floating_point() and bool(tensor.half().isfinite().all())
         return (tensor.half() if fits else tensor).cpu().contiguous()
 
-    with replacing(folder / WEIGHTS) as partial:
-        save_file({name: stored(each) for name, each in network.state_dict().items()}, partial)
-        partial.chmod(folder.stat().st_mode & 0o666)  # safetensors makes it private to its writer
+    with replacing(folder / WEIGHTS) as draft:
+        save_file({name: stored(each) for name, each in network.state_dict().items()}, draft)
+        draft.chmod(folder.stat().st_mode & 0o666)  # safetensors makes it private to its writer
 
 
 def load_weights(folder: Path) -> dict[str, Tensor]:
-    return load_file(checked_weights(folder))
+    return load_file(checked_weights(folder, read_card(folder)))
 
 
 def load_graph(folder: Path, card: Card) -> Graph:
     config: NetworkConfig = TypeAdapter(NetworkConfig).validate_python(card.recipe["network"])
     network = build_network(config, len(card.classes), pretrained=False)
-    network.load_state_dict(load_weights(folder))
+    network.load_state_dict(load_file(checked_weights(folder, card)))
     return Graph(network, card.preprocessing).eval()
 
 
 class TorchBackend:
-    """Runs a graph in batches, in float32, on the device that holds it."""
+    """Runs a graph in batches, on the device that holds it. For `bf16` it converts the graph."""
 
-    def __init__(self, graph: Graph, batch_size: int = 8) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, batch_size: int = 8, precision: str = "f32") -> None:
         self._batch_size = batch_size
+        self._device = graph.mean.device
+        self._forward = partial(_forward, graph, precision == "bf16")
+        self._idle: defaultdict[tuple[int, ...], list[Lane]] = defaultdict(list)
+        for part in graph.modules():
+            if precision == "bf16" and isinstance(part, nn.Conv2d | nn.Linear):
+                part.bfloat16()  # once, where autocast would do it for every batch
 
     def run(self, view: Pixels) -> Outputs:
-        return next(self.run_many([view]))
+        """One frame, as soon as possible. Several threads may call this at once."""
+        return self._finish(*self._start([view], 1))[0]
 
     def run_many(self, views: Iterable[Pixels]) -> Iterator[Outputs]:
-        views = iter(views)
+        """Many frames, in order. A GPU works on one batch while `views` makes the next.
+
+        The last batch is padded, so a frame meets the same kernels wherever it comes.
+        """
+        views, running = iter(views), None
         while batch := list(islice(views, self._batch_size)):
-            with torch.no_grad():
-                output = self._graph(torch.from_numpy(np.stack(batch)).to(self._graph.mean.device))
-            arrays = {name: x.float().cpu().numpy() for name, x in named_outputs(output).items()}
-            for row in range(len(batch)):
-                yield {name: array[row] for name, array in arrays.items()}
+            earlier, running = running, self._start(batch, self._batch_size)
+            if earlier:
+                yield from self._finish(*earlier)
+        if running:
+            yield from self._finish(*running)
+
+    def _start(self, views: list[Pixels], rows: int) -> tuple[Lane, list[Lane]]:
+        shape = (rows, *views[0].shape)
+        home = self._idle[shape]
+        try:
+            lane = home.pop()
+        except IndexError:
+            lane = Lane(self._forward, shape, self._device)
+        lane.start(views)
+        return lane, home
+
+    def _finish(self, lane: Lane, home: list[Lane]) -> list[Outputs]:
+        outputs = lane.finish()
+        home.append(lane)
+        return outputs
+
+
+@torch.no_grad()
+def _forward(graph: Graph, bf16: bool, image: Tensor) -> dict[str, Tensor]:
+    # A cached cast would be freed while a CUDA graph still reads it.
+    with torch.autocast(image.device.type, torch.bfloat16, bf16, cache_enabled=False):
+        return {name: x.float() for name, x in named_outputs(graph(image)).items()}

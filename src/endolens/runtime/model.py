@@ -1,5 +1,6 @@
 """The predictor: one crop, one resize and one decoding for scans, training and evaluation."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,11 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from endolens.core.errors import InputError, ModelError
+from endolens.core.errors import InputError, ModelError, require_extra
 from endolens.core.frames import Frame, Pixels, Unreadable
 from endolens.core.predictions import Prediction
 from endolens.media.pictures import still
-from endolens.runtime.card import GRAPH, Card, checked_weights, find_model, read_card
+from endolens.runtime.card import GRAPH, Card, checked_weights, find_model, parity_key, read_card
 from endolens.runtime.decode import Outputs, decode
 
 Result = tuple[Frame, Prediction] | tuple[Unreadable, None]
@@ -31,10 +32,13 @@ def preprocess(frame: Frame, size: int) -> Pixels:
 class Model:
     """A model that is ready to predict. `load` makes one."""
 
-    def __init__(self, folder: Path, card: Card, precision: str, backend: Backend) -> None:
+    def __init__(
+        self, folder: Path, card: Card, precision: str, backend: Backend, device: str = "cpu"
+    ) -> None:
         self.folder = folder
         self.card = card
         self.precision = precision
+        self.device = device
         self._backend = backend
 
     @property
@@ -79,26 +83,46 @@ class Model:
 def load(
     model: str | Path = "polyp-fast",
     *,
+    device: str = "cpu",
     precision: str = "auto",
     sensitivity: float | None = None,
     threads: int | None = None,
 ) -> Model:
     """Open a shipped model by name, or a model folder.
 
-    `precision` is `f32`, `bf16`, or `auto` for the fastest that this CPU has and that passed the
-    model's parity check. `sensitivity` replaces the stored threshold with the highest one that
-    found that share of the validation lesions.
+    `device` is `cpu`, `cuda` or `cuda:N`. `precision` is `f32`, `bf16`, `int8`, or `auto` for the
+    fastest that the device has and that passed the model's parity check there. `sensitivity`
+    replaces the stored threshold with the highest one that found that share of the validation
+    lesions. `threads` limits the cores that the CPU's backend takes.
     """
     folder = find_model(model)
     card = read_card(folder)
-    checked_weights(folder)
     if sensitivity is not None:
         card = card.model_copy(update={"threshold": _threshold_for(card, sensitivity)})
-    # Imported late, so that training can share this module on a machine without OpenVINO.
-    from endolens.runtime.cpu import CpuBackend, supported_precisions
+    precision = choose_precision(card, precision, device)
+    # Each backend is imported late, so that neither needs the other's library.
+    if device != "cpu":
+        from endolens.runtime.gpu import gpu_backend
 
-    precision = _choose_precision(card, precision, supported_precisions())
+        return Model(folder, card, precision, gpu_backend(folder, card, device, precision), device)
+    from endolens.runtime.cpu import CpuBackend
+
+    checked_weights(folder, card)
     return Model(folder, card, precision, CpuBackend(folder / GRAPH, precision, threads))
+
+
+def native_precisions(device: str) -> tuple[str, ...]:
+    """The floating-point precisions of a device. Refuses a device that cannot be used."""
+    if device == "cpu":
+        from endolens.runtime.cpu import cpu_precisions
+
+        return cpu_precisions()
+    if not re.fullmatch("cuda(:(0|[1-9][0-9]?))?", device):
+        raise InputError(f"The device is cpu, cuda or cuda:N, not {device!r}.")
+    require_extra("gpu", "A GPU is driven by PyTorch, so it")
+    from endolens.runtime.gpu import gpu_precisions
+
+    return gpu_precisions(device)
 
 
 def _threshold_for(card: Card, sensitivity: float) -> float:
@@ -110,12 +134,16 @@ def _threshold_for(card: Card, sensitivity: float) -> float:
     return max(enough)
 
 
-def _choose_precision(card: Card, wanted: str, supported: tuple[str, ...]) -> str:
-    passed = {name for name, parity in card.precisions.items() if parity.passed} | {"f32"}
-    usable = [name for name in supported if name in passed]
-    if wanted not in (*usable, "auto"):
+def choose_precision(card: Card, wanted: str, device: str = "cpu") -> str:
+    """The precision that `load` will use. It reads no weights."""
+    speedups = {}
+    for name in native_precisions(device):
+        parity = card.precisions.get(parity_key(name, device))
+        if name == "f32" or (parity and parity.passed):
+            speedups[name] = (parity and parity.speedup) or 1.0
+    if wanted not in (*speedups, "auto"):
         raise ModelError(
-            f"{card.name} cannot run in {wanted}: this CPU lacks it, or the model has not passed "
-            f"its parity check. Choose from: auto, {', '.join(usable)}."
+            f"{card.name} cannot run in {wanted} on {device}: the processor lacks it, or the model "
+            f"has not passed its parity check there. Choose from: auto, {', '.join(speedups)}."
         )
-    return usable[0] if wanted == "auto" else wanted
+    return max(speedups, key=speedups.__getitem__) if wanted == "auto" else wanted

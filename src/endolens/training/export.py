@@ -73,10 +73,11 @@ def write_plain_onnx(folder: Path, path: Path) -> None:
     """One file with its float32 weights inside, and the card in its metadata."""
     if path.resolve().parent == folder.resolve() and path.name in (GRAPH, WEIGHTS, CARD):
         raise InputError(f"{path} is a part of the model. Choose another name.")
-    checked_weights(folder)
+    card = read_card(folder)
+    checked_weights(folder, card)
     model = ir.external_data.load_to_model(ir.load(folder / GRAPH))
     onnxscript.optimizer.optimize_ir(model, input_size_limit=2**31, output_size_limit=2**31)
-    model.metadata_props["endolens_card"] = read_card(folder).model_dump_json()
+    model.metadata_props["endolens_card"] = card.model_dump_json()
     with replacing(path) as partial:
         ir.save(model, partial, format="protobuf")
 

@@ -14,7 +14,7 @@ from endolens.datasets.samples import Sample, load_image, load_mask
 from endolens.evaluation.overlap import dice
 from endolens.media.pictures import still
 from endolens.runtime.card import GRAPH, Card, Parity, read_card, write_card
-from endolens.runtime.cpu import CpuBackend, supported_precisions
+from endolens.runtime.cpu import CpuBackend, cpu_precisions
 from endolens.runtime.graph import TorchBackend, load_graph
 from endolens.runtime.model import Model
 from endolens.training.export import write_graph
@@ -36,7 +36,7 @@ def export_checked(folder: Path, samples: Sequence[Sample], progress: Progress =
     progress("Exporting", 0, None)
     with replacing(folder / GRAPH) as draft:
         write_graph(graph, card.preprocessing.size, draft)
-        for name in supported_precisions():
+        for name in cpu_precisions():
             model = Model(folder, card, name, CpuBackend(draft, name, None))
             precisions[name] = _parity(name, _answers(model, samples, progress), reference)
         if not precisions["f32"].passed:

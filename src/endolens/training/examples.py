@@ -70,8 +70,16 @@ def write_examples(
 
 def read_example(sample: Sample, task: Task, size: int) -> Example:
     frame = still(load_image(sample))
+    return example_of(frame, read_truth(sample, frame, task), task, size)
+
+
+def read_truth(sample: Sample, frame: Frame, task: Task) -> Plane:
+    """The truth over the whole frame."""
     size_hw = frame.picture.size_hw
-    truth = _mask(sample, size_hw) if task == "segmentation" else ellipses(sample.boxes, size_hw)
+    return _mask(sample, size_hw) if task == "segmentation" else ellipses(sample.boxes, size_hw)
+
+
+def example_of(frame: Frame, truth: Plane, task: Task, size: int) -> Example:
     left, top, right, bottom = frame.field_xyxy
     truth = truth[top:bottom, left:right]
     if task == "segmentation":

@@ -1,7 +1,6 @@
 """From trained weights to a model folder: calibration, thresholds, the card and the export."""
 
 import shutil
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -12,10 +11,10 @@ from scipy.special import logit, softmax
 from torch import nn
 
 from endolens.core.files import file_digest
-from endolens.core.frames import NORMAL, Frame, Mask
+from endolens.core.frames import NORMAL, Frame, Map, Mask
 from endolens.core.predictions import enlarge
 from endolens.core.progress import Progress
-from endolens.datasets.samples import Sample, load_image, load_mask
+from endolens.datasets.samples import load_image
 from endolens.evaluation.calibration import (
     Floats,
     choose_threshold,
@@ -29,7 +28,7 @@ from endolens.media.pictures import still
 from endolens.runtime.card import WEIGHTS, Card, write_card
 from endolens.runtime.graph import TorchBackend, load_graph, save_weights
 from endolens.runtime.model import preprocess
-from endolens.training.examples import read_example
+from endolens.training.examples import example_of, read_truth
 from endolens.training.plan import Plan
 from endolens.training.rounding import round_for_bf16
 
@@ -72,16 +71,17 @@ def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:
     size = plan.recipe.size
     peaks, lesion, overlaps = [], [], []
     for sample in plan.val:
-        example = read_example(sample, "segmentation", size)
-        truth = example.truth > 127
-        logits = enlarge(backend.run(example.view)["logits"][0], truth.shape)
+        frame = still(load_image(sample))
+        mask = read_truth(sample, frame, "segmentation")
+        truth = example_of(frame, mask, "segmentation", size).truth > 127
+        logits = _map(backend, frame, size)
         peaks.append(logits.max())
         lesion.append(bool(truth.any()))
         if truth.any():
             overlaps.append([dice(logits > logit(cut), truth) for cut in _MASK_THRESHOLDS])
-    for outputs in backend.run_many(preprocess(crop, size) for crop in _free_crops(plan.val)):
-        peaks.append(enlarge(outputs["logits"][0], (size, size)).max())
-        lesion.append(False)
+            if box := lesion_free_square(mask > 0, frame.field_xyxy):
+                peaks.append(_map(backend, replace(frame, field_xyxy=box), size).max())
+                lesion.append(False)
     if len(set(lesion)) < 2:
         return _unfitted(plan.card)
     calibration = fit_peaks(np.array(peaks), np.array(lesion))
@@ -91,12 +91,8 @@ def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:
     return changes | _thresholds(scores, np.array(lesion), plan)
 
 
-def _free_crops(samples: Sequence[Sample]) -> Iterator[Frame]:
-    for sample in samples:
-        frame = still(load_image(sample))
-        mask = load_mask(sample, frame.picture.size_hw)
-        if mask is not None and mask.any() and (box := lesion_free_square(mask, frame.field_xyxy)):
-            yield replace(frame, field_xyxy=box)
+def _map(backend: TorchBackend, frame: Frame, size: int) -> Map:
+    return enlarge(backend.run(preprocess(frame, size))["logits"][0], (size, size))
 
 
 def _fit_classifier(backend: TorchBackend, plan: Plan) -> dict[str, object]:

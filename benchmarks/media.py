@@ -25,7 +25,7 @@ def cost_ms(frames) -> float:
 
 def decoded(path: Path):
     with av.open(path) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         yield from container.decode(video=0)
 
 

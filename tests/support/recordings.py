@@ -54,9 +54,9 @@ def write_video(
         if codec == "libx265":
             quality["x265-params"] = "log-level=none:pools=none"
         stream = container.add_stream(codec, 25, {"g": "10", **quality, **(options or {})})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else pixels
         context = stream.codec_context
+        context.height, context.width = pictures[0].shape[:2]
+        context.pix_fmt = "yuvj420p" if codec == "mjpeg" else pixels
         context.thread_count = 1
         context.time_base = Fraction(1, 1000 if times_ms else 25)
         if setup:
@@ -67,7 +67,7 @@ def write_video(
         }
         for index, rgb in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), format="rgb24")
-            frame = frame.reformat(format=stream.pix_fmt, **colours)
+            frame = frame.reformat(format=context.pix_fmt, **colours)
             frame.pts, frame.time_base = times_ms[index] if times_ms else index, context.time_base
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import av
 from av.container import InputContainer
@@ -16,6 +16,11 @@ from endolens.media.limits import MAX_PIXELS, check_size
 _FORMATS = "mov,avi,matroska,mpegts,asf,mpeg,mpegvideo,h264,hevc,m4v,flv,mxf,dv"
 _MOST_THREADS = 4  # each holds frames in memory, and inference needs the other cores
 
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
+ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
+
 
 def open_container(path: Path, content: BinaryIO | None = None) -> InputContainer:
     """Open a video file, or the video that `content` holds on its behalf."""
@@ -25,7 +30,7 @@ def open_container(path: Path, content: BinaryIO | None = None) -> InputContaine
             "r",
             container_options={"protocol_whitelist": "file", "format_whitelist": _FORMATS},
             options={"max_pixels": str(MAX_PIXELS)},
-            metadata_errors="ignore",
+            **ANY_TAGS,
         )
     except (av.FFmpegError, EOFError) as error:
         with path.open("rb") as file:
@@ -45,12 +50,13 @@ def video_stream(container: InputContainer, source: object) -> VideoStream:
         raise MediaError(f"{source} holds no video.")
     if not (known := [stream for stream in streams if stream.codec_context is not None]):
         raise MediaError(f"{source} has a codec that FFmpeg lacks. Export it as H.264.")
-    stream = max(known, key=lambda stream: stream.width * stream.height)
-    check_size(source, (stream.height, stream.width))
-    if stream.codec_context.name == "mjpeg":  # or it passes off half a picture as whole
-        stream.codec_context.options["err_detect"] = "explode"
-    stream.thread_type = "AUTO"
-    stream.thread_count = min(os.cpu_count() or 1, _MOST_THREADS)
+    stream = max(known, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+    decoder = stream.codec_context
+    check_size(source, (decoder.height, decoder.width))
+    if decoder.name == "mjpeg":  # or it passes off half a picture as whole
+        decoder.options["err_detect"] = "explode"
+    decoder.thread_type = "AUTO"
+    decoder.thread_count = min(os.cpu_count() or 1, _MOST_THREADS)
     return stream
 
 

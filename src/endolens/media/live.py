@@ -101,12 +101,12 @@ def open_stream(url: str) -> LiveStudy:
     options = {"protocol_whitelist": _PROTOCOLS, "analyzeduration": "500000"}
     try:
         container = av.open(
-            url, "r", container_options=options, timeout=_PATIENCE_S, metadata_errors="ignore"
+            url, "r", container_options=options, timeout=_PATIENCE_S, **containers.ANY_TAGS
         )
     except av.FFmpegError as error:
         raise MediaError(f"{name} cannot be opened: {error.strerror}.") from None
     stream = containers.video_stream(container, name)
-    stream.thread_type = "SLICE"  # frame threads would each add a frame of delay
+    stream.codec_context.thread_type = "SLICE"  # frame threads would each add a frame of delay
 
     def arrivals() -> Iterator[Arrival]:
         display = None

@@ -76,9 +76,10 @@ def write_clip(
         container.metadata["comment"] = NOTICE
         options = {"crf": "18", "preset": "superfast", "g": str(fps)}
         stream = container.add_stream("libx264", fps, options)
-        stream.height, stream.width = size_hw
-        stream.codec_context.thread_count = 1  # so that the same clip has the same bytes anywhere
-        stream.codec_context.colorspace = 6  # BT.601, as the conversion below
+        codec = stream.codec_context
+        codec.height, codec.width = size_hw
+        codec.thread_count = 1  # so that the same clip has the same bytes anywhere
+        codec.colorspace = 6  # BT.601, as the conversion below
         for index in range(frames):
             rgb = _picture(index / fps, truth.shown(index), size_hw, seed)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))

@@ -54,7 +54,7 @@ class VideoStudy:
             check_count(path, listed)
             estimate = round((self.duration_s or 0) / containers.frame_seconds(stream))
             self.frame_count = listed or estimate or None
-            stream.thread_count = 1
+            stream.codec_context.thread_count = 1
             first = next(decode(stream, Timeline(stream, self._promise).packets()), None)
             if first is None:
                 codec = stream.codec_context.name
@@ -151,7 +151,7 @@ class VideoStudy:
         """Key frames from all over the video, or any frames if it has too few of those."""
         seen: set[int | None] = set()
         with self._open() as stream, suppress(av.FFmpegError):
-            stream.thread_count = 1
+            stream.codec_context.thread_count = 1
             container = containers.container_of(stream)
             for step in range(SURVEYED if self.duration_s else 0):
                 at_s = (self.duration_s or 0) * (step + 0.5) / SURVEYED

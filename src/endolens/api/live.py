@@ -31,6 +31,7 @@ def live(
     *,
     model: str | Path = "polyp-fast",
     sensitivity: float | None = None,
+    device: str = "cpu",
     precision: str = "auto",
     duration_s: float | None = None,
     port: int = 0,
@@ -44,7 +45,7 @@ def live(
     """
     out, stop = Path(out), threading.Event()
     folders.check_out(out)
-    loaded = load_scanner(model, precision=precision, sensitivity=sensitivity)
+    loaded = load_scanner(model, device=device, precision=precision, sensitivity=sensitivity)
     loaded.predict(np.zeros((64, 64, 3), np.uint8))  # the first run is slow, and would drop frames
     study = open_live(str(source))
     name, origin = _identify(str(source), study)

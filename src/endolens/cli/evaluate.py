@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from endolens.cli.data_options import Rename, parse_rename
+from endolens.cli.model_options import Device, Precision
 
 
 def evaluate(
@@ -39,7 +40,8 @@ def evaluate(
     threshold: Annotated[
         float | None, Option(help="Where saved predictions are cut.", show_default="0.5")
     ] = None,
-    precision: Annotated[str, Option(help="The model's precision: auto, f32 or bf16.")] = "auto",
+    device: Device = "cpu",
+    precision: Precision = "auto",
 ) -> None:
     """Measure a model, saved predictions or scans, with intervals over patients."""
     from endolens.api.evaluate import evaluate as run
@@ -59,6 +61,7 @@ def evaluate(
             protocol=protocol,
             robustness=robustness,
             threshold=threshold,
+            device=device,
             precision=precision,
             progress=progress,
         ).metrics

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from endolens.cli.model_options import Device, Precision
+
 
 def live(
     source: Annotated[
@@ -21,7 +23,8 @@ def live(
         float | None,
         typer.Option(help="Use the threshold that found this share of the validation lesions."),
     ] = None,
-    precision: Annotated[str, typer.Option(help="auto, f32 or bf16.")] = "auto",
+    device: Device = "cpu",
+    precision: Precision = "auto",
     duration: Annotated[
         float | None, typer.Option(min=0, metavar="SECONDS", help="Stop after this long.")
     ] = None,
@@ -41,6 +44,7 @@ def live(
         out,
         model=model,
         sensitivity=sensitivity,
+        device=device,
         precision=precision,
         duration_s=duration,
         port=port,

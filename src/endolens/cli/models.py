@@ -26,17 +26,24 @@ def show_card(folder: Path) -> None:
     from endolens.runtime.card import GRAPH, read_card
 
     card = read_card(folder)
-    passed = [name for name, parity in card.precisions.items() if parity.passed]
-    exported = (folder / GRAPH).exists()
+    passed = [
+        f"{name} ({parity.speedup:.1f}x)" if parity.speedup not in (None, 1) else name
+        for name, parity in card.precisions.items()
+        if parity.passed
+    ]
+    if not (folder / GRAPH).exists():
+        passed.append("none yet on a CPU: run `endolens export`")
     rows = [
         ("Folder", str(folder)),
         ("Classes", ", ".join(card.classes)),
         ("Network", f"{card.parameters / 1e6:.1f} M parameters, from {card.initialised_from}"),
         ("Input", f"{card.preprocessing.size} px"),
         ("Threshold", f"{card.threshold:.3f}"),
-        ("Precisions", ", ".join(passed) if exported else "none yet: run `endolens export`"),
+        ("Precisions", ", ".join(passed)),
         *(("Limit", limit) for limit in card.limits),
     ]
+    if card.taught_by:
+        rows.append(("Taught by", card.taught_by))
     if card.leak_override:
         rows.append(("Leak allowed", card.leak_override))
     for source in card.data:

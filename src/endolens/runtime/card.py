@@ -4,8 +4,6 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
-
 from endolens.core.errors import ModelError
 from endolens.core.files import file_digest
 from endolens.core.frames import NORMAL
@@ -13,6 +11,8 @@ from endolens.core.records import Record, read_record, write_record
 
 CARD = "card.json"
 GRAPH = "model.onnx"
+INT8_GRAPH = "int8.xml"
+INT8_FILES = (INT8_GRAPH, "int8.bin")
 WEIGHTS = "weights.safetensors"
 SHIPPED = Path(__file__).parents[1] / "weights"
 
@@ -55,11 +55,6 @@ class Parity(Record):
     passed: bool
     speedup: float | None = None  # over float32, on the processor that was checked
     fingerprint: str | None = None  # of int8's own files
-
-    @model_serializer(mode="wrap")
-    def _as_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A scan's journal is keyed by the card, so a card must not grow by being read."""
-        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
 class DataSource(Record):
@@ -134,6 +129,23 @@ def checked_weights(folder: Path, card: Card) -> Path:
             f"{path} is missing, damaged or from another model. Copy the model folder again."
         )
     return path
+
+
+def int8_digest(folder: Path) -> str:
+    return " ".join(file_digest(folder / name) for name in INT8_FILES if (folder / name).is_file())
+
+
+def checked_graph(folder: Path, card: Card, precision: str) -> Path:
+    """The graph that OpenVINO runs at this precision, if its weights are the card's."""
+    checked_weights(folder, card)
+    if precision != "int8":
+        return folder / GRAPH
+    if int8_digest(folder) != card.precisions["int8"].fingerprint:
+        raise ModelError(
+            f"{folder / INT8_GRAPH} or its weights are missing, damaged or from another model. "
+            "Copy the model folder again, or repeat `endolens export --int8`."
+        )
+    return folder / INT8_GRAPH
 
 
 def write_card(folder: Path, card: Card) -> None:

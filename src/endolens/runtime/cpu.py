@@ -6,7 +6,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openvino
+from openvino import opset13 as ops
 
 from endolens.core.errors import ModelError
 from endolens.core.frames import Pixels
@@ -19,9 +21,30 @@ def _core() -> Any:
 
 
 def cpu_precisions() -> tuple[str, ...]:
-    """What this CPU computes natively, fastest first."""
+    """The floating-point precisions that this CPU computes natively, fastest first."""
     native = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return ("bf16", "f32") if "BF16" in native else ("f32",)
+
+
+@cache
+def sums_bytes_exactly() -> bool:
+    """Whether the CPU has VNNI or AMX. OpenVINO lists int8 for older ones too, whose sums overflow.
+
+    No portable call names these instructions, so this runs a convolution that would overflow.
+    """
+    if not _core().get_property("CPU", "DEVICE_ARCHITECTURE").startswith("intel64"):
+        return False
+    image = ops.parameter([1, 16, 4, 4], np.float32)
+    low, high = np.float32(0), np.float32(255)
+    weights = ops.convert(np.full((16, 16, 1, 1), 127, np.int8), np.float32)
+    sums = ops.convolution(
+        ops.fake_quantize(image, low, high, low, high, 256),
+        ops.multiply(weights, np.float32(2)),
+        *([1, 1], [0, 0], [0, 0], [1, 1]),
+    )
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    compiled = _core().compile_model(openvino.Model([sums], [image]), "CPU", settings)
+    return bool((compiled(np.full((1, 16, 4, 4), high))[0] == 16 * 255 * 127 * 2).all())
 
 
 class CpuBackend:
@@ -33,7 +56,8 @@ class CpuBackend:
                 f"{graph} or its weights are missing or damaged. Copy the model folder again, "
                 "or make the graph with `endolens export`."
             ) from error
-        self._precision = precision
+        # An int8 graph says which layers are in int8. The rest compute alike on every CPU.
+        self._precision = "f32" if precision == "int8" else precision
         self._threads = threads or 0
         self._names = [output.any_name for output in self._graph.outputs]
 

@@ -12,7 +12,7 @@ from endolens.core.errors import InputError, ModelError, require_extra
 from endolens.core.frames import Frame, Pixels, Unreadable
 from endolens.core.predictions import Prediction
 from endolens.media.pictures import still
-from endolens.runtime.card import GRAPH, Card, checked_weights, find_model, parity_key, read_card
+from endolens.runtime.card import Card, checked_graph, find_model, parity_key, read_card
 from endolens.runtime.decode import Outputs, decode
 
 Result = tuple[Frame, Prediction] | tuple[Unreadable, None]
@@ -107,8 +107,8 @@ def load(
         return Model(folder, card, precision, gpu_backend(folder, card, device, precision), device)
     from endolens.runtime.cpu import CpuBackend
 
-    checked_weights(folder, card)
-    return Model(folder, card, precision, CpuBackend(folder / GRAPH, precision, threads))
+    graph = checked_graph(folder, card, precision)
+    return Model(folder, card, precision, CpuBackend(graph, precision, threads))
 
 
 def native_precisions(device: str) -> tuple[str, ...]:
@@ -125,6 +125,13 @@ def native_precisions(device: str) -> tuple[str, ...]:
     return gpu_precisions(device)
 
 
+def has_int8() -> bool:
+    """Whether this CPU has the instructions that int8 needs."""
+    from endolens.runtime.cpu import sums_bytes_exactly
+
+    return sums_bytes_exactly()
+
+
 def _threshold_for(card: Card, sensitivity: float) -> float:
     if not 0 < sensitivity <= 1:
         raise InputError(f"The sensitivity must be above 0 and at most 1, not {sensitivity}.")
@@ -137,9 +144,9 @@ def _threshold_for(card: Card, sensitivity: float) -> float:
 def choose_precision(card: Card, wanted: str, device: str = "cpu") -> str:
     """The precision that `load` will use. It reads no weights."""
     speedups = {}
-    for name in native_precisions(device):
+    for name in (*native_precisions(device), "int8"):
         parity = card.precisions.get(parity_key(name, device))
-        if name == "f32" or (parity and parity.passed):
+        if name == "f32" or (parity and parity.passed and (name != "int8" or has_int8())):
             speedups[name] = (parity and parity.speedup) or 1.0
     if wanted not in (*speedups, "auto"):
         raise ModelError(

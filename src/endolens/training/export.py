@@ -14,9 +14,10 @@ from torch import Tensor, nn
 
 from endolens.core.errors import InputError
 from endolens.core.files import replacing
-from endolens.runtime.card import CARD, GRAPH, WEIGHTS, checked_weights, read_card
+from endolens.runtime.card import CARD, GRAPH, INT8_FILES, WEIGHTS, checked_weights, read_card
 from endolens.runtime.graph import Graph, named_outputs
 
+_PARTS = (CARD, GRAPH, WEIGHTS, *INT8_FILES)
 _STORED_TYPES = {"F16": ir.DataType.FLOAT16, "F32": ir.DataType.FLOAT}
 
 
@@ -71,7 +72,7 @@ def write_graph(graph: Graph, size: int, path: Path) -> None:
 
 def write_plain_onnx(folder: Path, path: Path) -> None:
     """One file with its float32 weights inside, and the card in its metadata."""
-    if path.resolve().parent == folder.resolve() and path.name in (GRAPH, WEIGHTS, CARD):
+    if path.resolve().parent == folder.resolve() and path.name in _PARTS:
         raise InputError(f"{path} is a part of the model. Choose another name.")
     card = read_card(folder)
     checked_weights(folder, card)

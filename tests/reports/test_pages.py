@@ -11,11 +11,15 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from support.browser import CHROMIUM, chromium
-from support.reviewing import FIRST, by_time, write_video
+from support.checking import scene, strict_checker
+from support.old_scans import released_scan
+from support.reviewing import FIRST, SECOND, by_time, write_video
 from support.toy_models import toy_frame, toy_segmenter
 
 import endolens
 from endolens.reports.decisions import read_decisions
+from endolens.reports.review import write_review
+from endolens.scanning.results import read_scan
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="install Chromium")
 expect.set_options(timeout=30_000)
@@ -91,6 +95,30 @@ def test_keys_decide_and_a_reload_keeps_it_all(page, colon, tmp_path):
     assert (first.frame, first.outline) == (colon.findings[0].best_frame, colon.findings[0].outline)
     assert (second.verdict, second.box_xyxy) == ("rejected", colon.findings[1].box_xyxy)
     assert (missed.verdict, missed.frame, missed.time_s) == ("missed", 36, 4.2)
+
+
+def test_a_doubted_finding_is_listed_last_and_says_so(page, blue_model, tmp_path):
+    Image.fromarray(scene(SECOND, pale=[FIRST])).save(tmp_path / "a.png")
+    check = strict_checker(tmp_path / "strict")
+    visit(page, endolens.scan(tmp_path / "a.png", tmp_path, model=blue_model, check=check))
+    assert ["Doubted" in text for text in page.locator(".item").all_inner_texts()] == [False, True]
+    assert re.search(r"agrees.*Outlined by strict", page.inner_text("#opinion"), re.DOTALL)
+    press(page, "a")
+    assert re.search(r"doubts.*Outlined by blue", page.inner_text("#opinion"), re.DOTALL)
+    expect(page.locator("#stage .doubted")).to_be_visible()
+    press(page, "a")
+    assert page.text_content("#accepted").count("doubted by the second model") == 1
+
+
+def test_a_released_scan_is_reviewed_with_its_saved_decisions(page, tmp_path):
+    scan = read_scan(released_scan(tmp_path))
+    (saved,) = scan.folder.glob("*decisions*")
+    write_review(scan)
+    visit(page, scan)
+    page.set_input_files("#file", saved)
+    expect(page.locator("#message")).to_contain_text("Loaded 3 decisions")
+    assert states(page) == ["Marked as missed", "Accepted · note", "Rejected"]
+    assert read_decisions(save(page, tmp_path / "again.json")) == read_decisions(saved)
 
 
 def test_the_outline_lies_on_the_lesion_and_the_layers_switch(page, colon, tmp_path):

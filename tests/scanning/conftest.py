@@ -16,3 +16,12 @@ def classifier(tmp_path_factory):
 @pytest.fixture(scope="session")
 def video(tmp_path_factory):
     return two_polyps(tmp_path_factory.mktemp("videos") / "colon.mp4")
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    from distributed import LocalCluster
+
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
+        yield cluster.scheduler_address

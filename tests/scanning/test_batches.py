@@ -32,15 +32,6 @@ def alone(inputs, segmenter, tmp_path_factory):
     return endolens.scan_many(inputs + inputs[:1], tmp_path_factory.mktemp("out"), model=segmenter)
 
 
-@pytest.fixture(scope="module")
-def scheduler():
-    from distributed import LocalCluster
-
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
-        yield cluster.scheduler_address
-
-
 def test_a_bad_study_stops_nothing_and_is_in_the_index(alone, inputs):
     out = alone.index.parent
     assert [scan.folder.name for scan in alone.scans.values()] == ["colon", "colon-2", "stills"]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -12,14 +12,14 @@ from endolens.core.progress import Progress, silent
 from endolens.media.study import Study, find_studies, open_study
 from endolens.reports.index import write_index
 from endolens.reports.review import write_review
-from endolens.runtime.card import SHIPPED
 from endolens.runtime.model import Model
-from endolens.scanning import batch, folders
+from endolens.scanning import batch, checker, folders
 from endolens.scanning.executors import run_jobs, threads_per_job
 from endolens.scanning.pipeline import Arrangement, Options, describe, load_scanner
 from endolens.scanning.results import INDEX, Scan, read_scan
 
 _INDEX_EVERY_S = 5.0  # the index reads every result, so a long batch must not rewrite it each time
+GPU_JOBS = 4  # at most, since each process keeps PyTorch and the models in the GPU's memory
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,12 @@ def scan(
     out: str | Path = "results",
     *,
     model: str | Path = "polyp-fast",
+    check: str | Path | bool | None = None,
     masks: bool = False,
     top: int | None = None,
     sensitivity: float | None = None,
     treat_as: Arrangement | None = None,
+    device: str = "cpu",
     precision: str = "auto",
     synthetic: bool = False,
     progress: Progress = silent,
@@ -52,10 +54,14 @@ def scan(
 
     A scan that was stopped goes on from where it was. Check `status` before you trust an empty
     list of findings. `synthetic` labels the result as not from a patient.
+
+    `check` is a second model, which ranks the findings that it doubts lower and outlines the
+    others: a name or folder, `True` for `polyp-accurate`, `False` for none, `None` for the default.
     """
     options = Options(masks, top, treat_as, synthetic)
     path, study = Path(path), open_study(path)
-    loaded = load_scanner(model, precision=precision, sensitivity=sensitivity)
+    loaded = load_scanner(model, device=device, precision=precision, sensitivity=sensitivity)
+    options = _with_checker(options, loaded, check, precision)
     done = _scan_all({path: study}, Path(out), loaded, options, progress)
     if done.failures:
         raise done.failures[path]
@@ -67,10 +73,12 @@ def scan_many(
     out: str | Path = "results",
     *,
     model: str | Path = "polyp-fast",
+    check: str | Path | bool | None = None,
     masks: bool = False,
     top: int | None = None,
     sensitivity: float | None = None,
     treat_as: Arrangement | None = None,
+    device: str = "cpu",
     precision: str = "auto",
     jobs: int = 1,
     scheduler: str | None = None,
@@ -82,18 +90,39 @@ def scan_many(
     workers of the Dask cluster at `scheduler`.
     """
     options = Options(masks, top, treat_as)
-    loaded = load_scanner(model, precision=precision, sensitivity=sensitivity)
+    loaded = load_scanner(model, device=device, precision=precision, sensitivity=sensitivity)
+    options = _with_checker(options, loaded, check, precision)
     paths = [paths] if isinstance(paths, str | Path) else paths
     studies = _open_all([Path(path) for path in paths], progress)
     if not studies:
         raise InputError("Give at least one video, image or folder to scan.")
     jobs = min(jobs, max(1, len(studies)))
+    if device != "cpu":
+        jobs = min(jobs, GPU_JOBS)
     worker = None
     if jobs > 1 or scheduler:
-        name = loaded.folder.name if loaded.folder.parent == SHIPPED else loaded.folder.absolute()
+        name = checker.portable_name(loaded.folder)
         threads = None if scheduler else threads_per_job(jobs)
-        worker = batch.Worker(name, loaded.card.fingerprint, loaded.precision, sensitivity, threads)
+        worker = batch.Worker(
+            name, loaded.card.fingerprint, device, loaded.precision, sensitivity, threads
+        )
+        if options.checker:
+            options = replace(options, checker=replace(options.checker, threads=threads))
     return _scan_all(studies, Path(out), loaded, options, progress, worker, jobs, scheduler)
+
+
+def _with_checker(
+    options: Options, reader: Model, check: str | Path | bool | None, precision: str
+) -> Options:
+    unasked = check is None
+    if check is None:
+        check = checker.CHECK_BY_DEFAULT and checker.portable_name(reader.folder) == checker.READER
+    if check is False:
+        return options
+    model = checker.CHECKER if check is True else check
+    second = checker.Checker.for_reader(reader, model, precision)
+    # In a folder of stills each finding is one frame, so a check would be most of the work.
+    return replace(options, checker=second, videos_only=unasked)
 
 
 def _open_all(paths: list[Path], progress: Progress) -> dict[Path, Study | Exception]:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from endolens.cli.model_options import Device, Precision
+
 if TYPE_CHECKING:
     from endolens.scanning.results import Scan
 
@@ -28,6 +30,15 @@ def scan(
     model: Annotated[
         str, typer.Option(help="A model folder, or a name from `endolens models`.")
     ] = "polyp-fast",
+    check: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="Have a second model, such as polyp-accurate, check and outline each finding. "
+            "Those that it doubts are ranked lower, and never hidden.",
+        ),
+    ] = None,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Use no second model.")] = False,
     masks: Annotated[bool, typer.Option("--masks", help="Write a mask for every frame.")] = False,
     top: Annotated[
         int | None,
@@ -45,7 +56,8 @@ def scan(
             "a sequence to a capsule model.",
         ),
     ] = None,
-    precision: Annotated[str, typer.Option(help="auto, f32 or bf16.")] = "auto",
+    device: Device = "cpu",
+    precision: Precision = "auto",
     jobs: Annotated[
         int, typer.Option("--jobs", "-j", min=1, help="Scan this many inputs at once.")
     ] = 1,
@@ -57,6 +69,8 @@ def scan(
     from endolens.cli.terminal import progress_bar
     from endolens.core.errors import InputError
 
+    if no_check and check is not None:
+        raise InputError("Give either --check or --no-check.")
     try:
         from endolens.api.scan import scan_many
 
@@ -65,10 +79,12 @@ def scan(
                 inputs,
                 out,
                 model=model,
+                check=False if no_check else check,
                 masks=masks,
                 top=top,
                 sensitivity=sensitivity,
                 treat_as=treat_as.value if treat_as else None,
+                device=device,
                 precision=precision,
                 jobs=jobs,
                 scheduler=scheduler,
@@ -103,6 +119,7 @@ def show_scan(result: "Scan") -> None:
             minutes, tenths = divmod(int(finding.best_s * 10), 600)
             place = f"{minutes}:{tenths / 10:04.1f} ({place})"
         note = "" if finding.flagged else ", not flagged"
+        note += ", doubted" if finding.doubted else ""
         typer.echo(f"  {finding.id:<4}{finding.label}  {finding.score:.2f}  at {place}{note}")
     if len(result.findings) > _LISTED:
         typer.echo(f"  and {len(result.findings) - _LISTED:,} more")
@@ -110,15 +127,21 @@ def show_scan(result: "Scan") -> None:
 
 
 def _headline(result: "Scan") -> str:
+    from endolens.scanning.earlier import earlier_scans
+
     coverage = result.coverage
     flagged = sum(finding.flagged for finding in result.findings) + result.report.omitted
     text = f"{_count(flagged, 'finding')} in {_count(coverage.frames, 'frame')}"
     if result.report.omitted:
         text += f", {result.report.omitted:,} left out by --top"
+    if result.report.checker and (doubted := sum(one.doubted for one in result.findings)):
+        text += f"; {result.report.checker.name} doubts {doubted:,}"
     if coverage.not_assessable:
         text += f"; {_count(coverage.not_assessable, 'frame')} not assessable"
     if unread := [gap for gap in coverage.gaps if gap.state == "unreadable"]:
         text += f"; {_count(coverage.unreadable, 'frame')} not read (first: {unread[0].reason})"
+    if kept := earlier_scans(result):
+        text += f". An earlier scan and its decisions are kept in {kept[-1].folder.name}"
     return f"{result.folder.name}: {'INCOMPLETE. ' * (result.status != 'complete')}{text}."
 
 

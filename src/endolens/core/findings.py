@@ -16,6 +16,16 @@ class Neighbour(Record):
     picture: str
 
 
+class Check(Record):
+    """What a second model made of a finding, whose score is then the lower of these two."""
+
+    read_score: float  # of the model that read every frame
+    check_score: float  # of the second, inside the finding: the highest over `frames`
+    doubted: bool  # whether that is below the second model's threshold
+    frames: tuple[int, ...]
+    outlined: bool  # whether the finding's box and outline are the second model's
+
+
 class Finding(Record):
     """One lesion. Coordinates are pixels of the upright source frame."""
 
@@ -37,6 +47,18 @@ class Finding(Record):
     picture: str  # like the other pictures, a path from the scan's folder
     heat: str  # a grey picture of the evidence
     neighbours: tuple[Neighbour, ...]
+    check: Check | None = None
+
+    @property
+    def doubted(self) -> bool:
+        return self.check is not None and self.check.doubted
+
+
+def polygon(outline: Outline, box_xyxy: Box) -> Outline:
+    """The outline, or the box's corners where there is none."""
+    left, top, right, bottom = box_xyxy
+    corners = (left, top), (right, top), (right, bottom), (left, bottom)
+    return outline if len(outline) > 2 else corners
 
 
 class Gap(Record):
@@ -96,3 +118,4 @@ class Report(Record):
     findings: tuple[Finding, ...]
     omitted: int = 0  # flagged findings that `--top` left out
     finished: bool = True  # false while the scan runs, and after it was stopped or failed
+    checker: ModelSummary | None = None  # the second model, which checked the flagged findings

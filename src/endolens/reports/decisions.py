@@ -12,9 +12,8 @@ from endolens.core.findings import Finding
 from endolens.core.frames import Box
 from endolens.core.predictions import Outline
 from endolens.core.records import Record, read_record
-from endolens.scanning.results import Scan
-
-PATTERN = "*decisions*.json"
+from endolens.scanning.earlier import earlier_scans
+from endolens.scanning.results import DECISIONS, Scan
 
 
 class Decision(Record):
@@ -102,7 +101,14 @@ def match_decisions(
     for path, saved in files.items():
         if not any(_is_about(saved, scan) for scan in scans):
             raise InputError(f"{path} belongs to the study {saved.study}, which was not given.")
-    return [_choose(scan, files, any_scan) for scan in scans]
+    ids = {scan.report.id for scan in scans}
+
+    def offered(scan: Scan) -> dict[Path, Decisions]:
+        """A file that was made on one of these scans is for that scan alone."""
+        others = ids - {scan.report.id}
+        return {path: saved for path, saved in files.items() if saved.scan not in others}
+
+    return [_choose(scan, offered(scan), any_scan) for scan in scans]
 
 
 def _is_about(saved: Decisions, scan: Scan) -> bool:
@@ -112,7 +118,7 @@ def _is_about(saved: Decisions, scan: Scan) -> bool:
 def _choose(scan: Scan, given: dict[Path, Decisions], any_scan: bool) -> Decisions | None:
     files = {path: saved for path, saved in given.items() if _is_about(saved, scan)}
     if not files:
-        files = {path: read_decisions(path) for path in sorted(scan.folder.glob(PATTERN))}
+        files = {path: read_decisions(path) for path in sorted(scan.folder.glob(DECISIONS))}
     for path, saved in files.items():
         if not _is_about(saved, scan):
             raise InputError(f"{path} belongs to the study {saved.study}. Move it to that folder.")
@@ -124,6 +130,12 @@ def _choose(scan: Scan, given: dict[Path, Decisions], any_scan: bool) -> Decisio
         )
     for path, saved in files.items():
         if saved.scan != scan.report.id and not any_scan:
+            for kept in earlier_scans(scan):
+                if kept.report.id == saved.scan:
+                    raise InputError(
+                        f"{path} was made on an earlier scan, which is kept in {kept.folder}. "
+                        "Convert that folder with it, and keep the file there."
+                    )
             raise InputError(
                 f"{path} was made on another scan of {scan.folder.name}, by {saved.model}, so only "
                 "a manifest can use it. Leave it out, or move it from the scan's folder."

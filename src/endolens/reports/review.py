@@ -1,11 +1,14 @@
 """The page on which a reader confirms or rejects a scan's findings."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from endolens.core.findings import Report
 from endolens.core.frames import NORMAL
 from endolens.reports.pages import write_page
+from endolens.scanning.earlier import earlier_scans
 from endolens.scanning.results import REVIEW, FrameRow, Scan, read_frames
 
 COLOUR_BAR = 2000  # stripes at most, about one for each pixel of a wide screen
@@ -25,11 +28,13 @@ def write_review(scan: Scan) -> Path:
         },
         "labels": [name for name in report.model.classes if name != NORMAL],
         "threshold": report.model.threshold,
+        "checker": report.checker and report.checker.name,
         "findings": [finding.model_dump() for finding in report.findings],
         "gaps": [gap.model_dump(exclude={"start_s", "end_s"}) for gap in report.coverage.gaps],
         **_timeline(read_frames(scan.folder)),
     }
-    write_page(path, "review.html", report=report, warning=shortfall(report), data=data)
+    kept = [f"../{quote(os.fsencode(one.folder.name))}/{REVIEW}" for one in earlier_scans(scan)]
+    write_page(path, "review.html", report=report, warning=shortfall(report), kept=kept, data=data)
     return path
 
 

@@ -37,6 +37,7 @@ class Worker:
 
     model: str | Path
     fingerprint: str
+    device: str
     precision: str
     sensitivity: float | None
     threads: int | None
@@ -53,6 +54,7 @@ def _model_of(worker: Worker, thread: int) -> Model:
     """Each of a worker's threads loads the model once."""
     model = load_scanner(
         worker.model,
+        device=worker.device,
         precision=worker.precision,
         sensitivity=worker.sensitivity,
         threads=worker.threads,
@@ -77,7 +79,8 @@ def claim_job(path: Path, source: Source, out: Path, model: Model, options: Opti
 
 
 def run_job(job: Job, study: Study, model: Model, progress: Progress = silent) -> Scan:
-    key = scan_key(job.source, model, job.options.top, job.options.masks)
+    checker = job.options.checker_for(job.source)
+    key = scan_key(job.source, model, checker, job.options.top, job.options.masks)
     done = job.folder / _DONE
     with suppress(OSError, InputError):
         if done.read_text() == key:

@@ -90,8 +90,19 @@ def _move_aside(folder: Path) -> None:
     with exclusive(folder):
         if not (folder / _LEDGER).exists():  # no scan ever finished here
             return
-    earlier = _candidates(folder.parent, f"{folder.name}-earlier")
-    folder.rename(next(path for path in earlier if not path.exists()))
+    folder.rename(next(path for path in places_aside(folder) if not path.exists()))
+
+
+def places_aside(folder: Path) -> Iterator[Path]:
+    """Where a folder's earlier results go: `name-earlier`, `name-earlier-2` and so on."""
+    return _candidates(folder.parent, f"{folder.name}-earlier")
+
+
+def result_files(folder: Path) -> list[str]:
+    """The names of the files that make up a folder's result."""
+    names = [name for name, _ in _read_ledger(folder)]
+    names += FINDINGS, FRAMES, SIGHTINGS, REVIEW, ORIGIN, _LEDGER
+    return [name for name in names if _size(folder, name) is not None]
 
 
 def mark_unfinished(folder: Path, notice: Report) -> None:

@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 
 from endolens.core.files import write_text
 from endolens.core.records import Record
+from endolens.scanning.cascade import Waiting
 from endolens.scanning.linking import Linker
 from endolens.scanning.results import FRAMES
 
@@ -31,6 +32,7 @@ class Checkpoint(Record):
     leaders: list[tuple[bool, float]]
     flagged: int
     sizes: list[int]
+    waiting: Waiting | None = None
 
 
 class Journal:

@@ -10,6 +10,7 @@ from endolens.core.findings import Source
 from endolens.core.progress import Progress, silent
 from endolens.media.study import Study
 from endolens.runtime.model import Model, load
+from endolens.scanning.checker import Checker
 from endolens.scanning.recorder import Recorder, as_text
 from endolens.scanning.results import Scan
 
@@ -26,6 +27,8 @@ class Options:
     top: int | None = None
     treat_as: Arrangement | None = None
     synthetic: bool = False
+    checker: Checker | None = None
+    videos_only: bool = False  # whether the checker leaves images and folders alone
 
     def __post_init__(self) -> None:
         if self.top is not None and self.top < 1:
@@ -33,16 +36,22 @@ class Options:
         if self.treat_as not in (None, "stills", "sequence"):
             raise InputError(f"Frames are either 'stills' or a 'sequence', not {self.treat_as!r}.")
 
+    def checker_for(self, source: Source) -> Checker | None:
+        return self.checker if source.kind == "video" or not self.videos_only else None
+
 
 def load_scanner(
     model: str | Path,
     *,
+    device: str = "cpu",
     precision: str = "auto",
     sensitivity: float | None = None,
     threads: int | None = None,
 ) -> Model:
     """Load a model, unless it would flag every frame."""
-    loaded = load(model, precision=precision, sensitivity=sensitivity, threads=threads)
+    loaded = load(
+        model, device=device, precision=precision, sensitivity=sensitivity, threads=threads
+    )
     if not loaded.card.knows_normal:
         raise ModelError(
             f"{loaded.card.name} never saw a normal frame, so it cannot tell one from a lesion. "
@@ -78,7 +87,10 @@ def scan_study(
     progress: Progress = silent,
 ) -> Scan:
     """Scan every frame, starting from the folder's checkpoint if it has one for this scan."""
-    with Recorder(folder, source, model, top=options.top, masks=options.masks) as recorder:
+    checker = options.checker_for(source)
+    with Recorder(
+        folder, source, model, checker=checker, top=options.top, masks=options.masks
+    ) as recorder:
         frames = study.frames(start=recorder.next_frame, ordered=source.kind != "stills")
         total, saved_at = study.frame_count, time.monotonic()
         for frame, prediction in model.stream(frames):

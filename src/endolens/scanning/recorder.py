@@ -18,7 +18,9 @@ from endolens.core.predictions import Prediction
 from endolens.core.tables import guard
 from endolens.media.quality import assess
 from endolens.runtime.model import Model
-from endolens.scanning import folders, summary
+from endolens.scanning import earlier, folders, summary
+from endolens.scanning.cascade import Cascade, Waiting
+from endolens.scanning.checker import Checker
 from endolens.scanning.journal import ENDED, SEEN, Checkpoint, Journal
 from endolens.scanning.linking import Linker, Method
 from endolens.scanning.masks import mask_names, stage_mask
@@ -35,9 +37,17 @@ def as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def scan_key(source: Source, model: Model, top: int | None, masks: bool) -> str:
+def scan_key(
+    source: Source, model: Model, checker: Checker | None, top: int | None, masks: bool
+) -> str:
     """Equal for two scans exactly when they would give the same result."""
-    return summary.digest(source, model.card.model_dump_json(), model.precision, top, masks)
+    # What is at its default is left out, so that an upgrade does not restart a stopped scan.
+    parts = [source, model.card.model_dump_json(exclude_unset=True), model.precision, top, masks]
+    if model.device != "cpu":
+        parts.append(model.device)
+    if checker:
+        parts += checker.card_digest, checker.summary.precision
+    return summary.digest(*parts)
 
 
 class Recorder:
@@ -53,13 +63,14 @@ class Recorder:
         source: Source,
         model: Model,
         *,
+        checker: Checker | None = None,
         top: int | None = None,
         masks: bool = False,
     ) -> None:
         self._folder, self._source, self._model = folder, source, model
-        self._top, self._masks = top, masks
+        self._checker, self._top, self._masks = checker, top, masks
         self._work = folder / PRIVATE / "work"
-        self._key = scan_key(source, model, top, masks)
+        self._key = scan_key(source, model, checker, top, masks)
         self._notice = summary.unfinished_report(source, model)
         method: Method = "track" if model.card.task == "segmentation" else "triage"
         self._linker = Linker.start(
@@ -84,6 +95,8 @@ class Recorder:
                 self._rows.writerow(FrameRow._fields)
             spacing_s = _SPACING_S[self._linker.method]
             self._gallery = Gallery(self._work, saved.recent if saved else [], spacing_s)
+            waiting = (saved.waiting if saved else None) or Waiting()
+            self._cascade = Cascade(self._checker, waiting) if self._checker else None
             self._stack = stack.pop_all()
         return self
 
@@ -123,6 +136,8 @@ class Recorder:
         ended = self._linker.update(now, prediction)
         tracks = self._linker.tracks + ended
         self._gallery.add(frame, prediction, self._last_time_s, tracks)
+        if self._cascade:
+            self._cascade.add(frame, prediction, tracks)
         self._last_time_s = frame.time_s
         for track in tracks:
             if track.last is now and prediction.flagged:
@@ -144,6 +159,7 @@ class Recorder:
                 leaders=self._leaders,
                 flagged=self._flagged,
                 sizes=self._journal.flush(),
+                waiting=self._cascade.waiting() if self._cascade else None,
             )
         )
 
@@ -154,12 +170,16 @@ class Recorder:
         findings = self._rank()
         coverage = summary.measure_coverage(stream_frames(self._work))
         omitted = self._flagged - sum(finding.flagged for finding in findings)
-        report = summary.finished_report(self._source, self._model, coverage, findings, omitted)
+        checker = self._checker.summary if self._checker else None
+        report = summary.finished_report(
+            self._source, self._model, checker, coverage, findings, omitted
+        )
         names = mask_names(stream_frames(self._work)) if self._masks else {}
         for finding in findings:
             pictures = (finding.picture, finding.heat, *(n.picture for n in finding.neighbours))
             names.update(zip(pictures, pictures, strict=True))
         folders.refuse_foreign(self._folder, names)
+        earlier.keep_if_outdated(self._folder, report)
         self._journal.retire()
         folders.publish(self._folder, self._work, names, self._notice, report)
         shutil.rmtree(self._work)
@@ -182,6 +202,8 @@ class Recorder:
     def _keep(self, ended: Sequence[Track]) -> None:
         for track in ended:
             self._flagged += track.flagged
+            if self._cascade and track.flagged:
+                track = self._cascade.check(track)
             if self._top is not None:
                 rank = (track.flagged, track.score)
                 if len(self._leaders) < self._top:

@@ -20,6 +20,7 @@ FRAMES = "frames.csv"
 SIGHTINGS = "sightings.jsonl"
 REVIEW = "review.html"
 INDEX = "index.html"
+DECISIONS = "*decisions*.json"
 PRIVATE = OURS
 """A hidden folder for what only this machine needs: the input's path, the lock, unfinished work."""
 ORIGIN = f"{PRIVATE}/origin"

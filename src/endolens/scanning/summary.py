@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from endolens.core.findings import Coverage, Finding, Gap, ModelSummary, Report, Source
+from endolens.runtime.card import Card
 from endolens.runtime.model import Model
 from endolens.scanning.results import FrameRow
 
@@ -17,8 +18,12 @@ def digest(*parts: object) -> str:
 
 
 def summarise_model(model: Model) -> ModelSummary:
+    return summarise_card(model.card, model.precision)
+
+
+def summarise_card(card: Card, precision: str) -> ModelSummary:
     shared = set(ModelSummary.model_fields) - {"precision"}
-    return ModelSummary(**model.card.model_dump(include=shared), precision=model.precision)
+    return ModelSummary(**card.model_dump(include=shared), precision=precision)
 
 
 def measure_coverage(rows: Iterable[FrameRow]) -> Coverage:
@@ -50,18 +55,25 @@ def measure_coverage(rows: Iterable[FrameRow]) -> Coverage:
 
 
 def finished_report(
-    source: Source, model: Model, coverage: Coverage, findings: Sequence[Finding], omitted: int
+    source: Source,
+    model: Model,
+    checker: ModelSummary | None,
+    coverage: Coverage,
+    findings: Sequence[Finding],
+    omitted: int,
 ) -> Report:
     # Decisions name findings by rank, so the id changes whenever a rank could mean something else.
     places = [(finding.best_frame, finding.box_xyxy) for finding in findings]
+    weights = model.card.fingerprint + (checker.fingerprint if checker else "")
     return Report(
-        id=digest(source.name, source.fingerprint, model.card.fingerprint, places),
+        id=digest(source.name, source.fingerprint, weights, places),
         status="complete" if coverage.analysed and not coverage.unreadable else "incomplete",
         source=source,
         model=summarise_model(model),
         coverage=coverage,
         findings=tuple(findings),
         omitted=omitted,
+        checker=checker,
     )
 
 

@@ -129,11 +129,11 @@ class Tracker:
         (old_x, old_y), (x, y) = _centre(one.box), _centre(box)
         one.velocity = ((x - old_x) / elapsed_s, (y - old_y) / elapsed_s)
         one.box, one.seen_at_s = box, self.clock_s
-        is_best = _merit(now, detection) > _merit(one.track.best, one.track.shown)
+        is_best = merit(now, detection) > merit(one.track.best, one.track.shown)
         one.track.extend(now, detection, is_best=is_best)
 
 
-def _merit(moment: Moment, detection: Detection) -> tuple[bool, float, int]:
+def merit(moment: Moment, detection: Detection) -> tuple[bool, float, int]:
     """A clear picture first. Among near-equal scores, the closest look."""
     return moment.assessable, round(detection.score, 2), box_area(detection.box_xyxy)
 

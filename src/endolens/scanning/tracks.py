@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from endolens.core.findings import Finding, Neighbour
+from endolens.core.findings import Check, Finding, Neighbour
 from endolens.core.frames import Box, Size
 from endolens.core.predictions import Detection
 
@@ -32,6 +32,7 @@ class Track:
     best: Moment
     shown: Detection  # the detection in the best frame
     neighbours: list[int] = field(default_factory=list)
+    check: Check | None = None  # once it has ended, if a second model looked at it
 
     @classmethod
     def start(cls, now: Moment, detection: Detection, rank: int, *, flagged: bool) -> "Track":
@@ -65,4 +66,5 @@ class Track:
             picture=picture,
             heat=heat,
             neighbours=neighbours,
+            check=self.check,
         )

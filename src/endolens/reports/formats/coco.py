@@ -9,10 +9,9 @@ import cv2
 import numpy as np
 
 from endolens.core.files import write_text
-from endolens.core.findings import Finding
+from endolens.core.findings import Finding, polygon
 from endolens.core.frames import NORMAL, Box, Size
 from endolens.reports.decisions import Decision, Review
-from endolens.reports.formats.drawing import polygon
 from endolens.reports.formats.source import picture_name, pictures_at, write_picture
 from endolens.scanning.results import read_frames
 
@@ -41,7 +40,7 @@ def write_coco(reviews: Sequence[Review], path: Path) -> None:
                     "image_id": ids[decision.frame],
                     "category_id": categories.index(decision.label) + 1,
                     "score": finding.score if finding else 1.0,
-                    "attributes": decision.model_dump(include={"id", "verdict", "note"}),
+                    "attributes": _attributes(decision, finding),
                     **_shape(decision, decision.box_xyxy),
                 }
             )
@@ -61,7 +60,15 @@ def write_coco(reviews: Sequence[Review], path: Path) -> None:
 def _study(review: Review) -> dict[str, Any]:
     report = review.scan.report
     coverage = report.coverage.model_dump(exclude={"gaps"})
-    return {"name": review.name, "status": report.status, "model": report.model.name, **coverage}
+    models = {"model": report.model.name, "checker": report.checker and report.checker.name}
+    return {"name": review.name, "status": report.status, **models, **coverage}
+
+
+def _attributes(decision: Decision, finding: Finding | None) -> dict[str, Any]:
+    said = decision.model_dump(include={"id", "verdict", "note"})
+    if finding and finding.check:
+        said |= finding.check.model_dump(include={"read_score", "check_score", "doubted"})
+    return said
 
 
 def _images(

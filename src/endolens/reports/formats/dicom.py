@@ -11,7 +11,7 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from endolens.core.files import replacing
-from endolens.core.findings import Finding
+from endolens.core.findings import Finding, polygon
 from endolens.core.predictions import Outline
 from endolens.media.images import read_image
 from endolens.reports.decisions import Decision, Review
@@ -72,7 +72,7 @@ def _capture(
     height, width = picture.shape[:2]
     points = tuple(
         (round((x - left) * width / (right - left)), round((y - top) * height / (bottom - top)))
-        for x, y in drawing.polygon(finding.outline, finding.box_xyxy)
+        for x, y in polygon(finding.outline, finding.box_xyxy)
     )
     drawing.draw_outline(picture, points)
     capture = hd.sc.SCImage(
@@ -115,6 +115,8 @@ def _region(
         ],
     )
     group[0].ContentSequence.append(_comment(_describe(decision)))
+    if finding.doubted:
+        group[0].ContentSequence.append(_comment("The second model doubts this finding."))
     return group
 
 
@@ -180,5 +182,6 @@ def _summary(review: Review) -> list[str]:
         f"{coverage.not_assessable} were not assessable and {coverage.unreadable} were not read.",
         f"Model {report.model.name}. {report.model.summary}",
         *report.model.limits,
+        f"Checked by a second model, {report.checker.name}." if report.checker else "",
         "endolens is research software, not a medical device.",
     ]

@@ -4,21 +4,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from endolens.core.frames import Box, Pixels
+from endolens.core.frames import Pixels
 from endolens.core.predictions import Outline
 
 GREEN = (61, 255, 176)
 AMBER = (243, 187, 82)
-
-
-def polygon(outline: Outline, box_xyxy: Box) -> Outline:
-    """The outline, or the box's corners where there is none."""
-    left, top, right, bottom = box_xyxy
-    return (
-        outline
-        if len(outline) > 2
-        else ((left, top), (right, top), (right, bottom), (left, bottom))
-    )
 
 
 def draw_outline(picture: Pixels, points: Outline) -> None:

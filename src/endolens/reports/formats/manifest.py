@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -30,14 +31,17 @@ def write_training_set(reviews: Sequence[Review], path: Path) -> list[str]:
     """Write the frames whose truth the decisions settle, and say how many others were left out."""
     samples: list[Sample] = []
     left_out: Counter[str] = Counter()
+    groups: dict[str, str] = {}  # two scans of one input show one patient
     for review in reviews:
+        group = groups.setdefault(review.scan.report.source.fingerprint, review.name)
         if review.saved is None:
             continue
         truths = settle(review.saved, _margin(review.scan))
         left_out.update(truth for truth in truths.values() if isinstance(truth, str))
         settled = {frame: truth for frame, truth in truths.items() if not isinstance(truth, str)}
         for frame, picture in pictures_at(review, frozenset(settled)) if settled else ():
-            samples.append(_write_sample(review, frame, picture, settled.pop(frame), path.parent))
+            sample = _write_sample(review, frame, picture, settled.pop(frame), path.parent)
+            samples.append(replace(sample, group=group))
         left_out.update("its picture could not be had" for _ in settled)
     notes = [f"Left out {count} of the decided frames: {why}." for why, count in left_out.items()]
     if not samples:
@@ -95,7 +99,6 @@ def _write_sample(
         mask=mask,
         label=clean_label(lesions[0].label) if lesions else NORMAL,
         boxes=boxes if len(boxes) == len(lesions) else (),
-        group=review.name,
         source="review",
         extra={"frame": str(frame), "labelled_by": "; ".join(_LABELLED_BY[v] for v in verdicts)},
     )

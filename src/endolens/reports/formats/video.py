@@ -11,6 +11,7 @@ import numpy as np
 
 from endolens.core.errors import InputError
 from endolens.core.files import replacing
+from endolens.core.findings import polygon
 from endolens.core.frames import Frame, Pixels, Size
 from endolens.core.progress import Progress
 from endolens.media.pictures import resize
@@ -42,8 +43,8 @@ def write_video(review: Review, path: Path, progress: Progress) -> None:
 
     with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
-        stream.height, stream.width = size_hw
         codec = stream.codec_context
+        codec.height, codec.width = size_hw
         stream.time_base = codec.time_base = Fraction(1, TICKS_PER_S)
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.max_b_frames = 0  # reordered frames get wrong durations at a variable rate
@@ -61,7 +62,10 @@ def write_video(review: Review, path: Path, progress: Progress) -> None:
 
 
 def _drawn_frames(review: Review) -> Iterator[tuple[float | None, Pixels | None]]:
-    labels = {decision.id: decision.label for decision, _ in review.standing()}
+    labels = {}
+    for decision, finding in review.standing():
+        in_doubt = finding and finding.doubted and decision.verdict == "undecided"
+        labels[decision.id] = decision.label + (" (doubted)" if in_doubt else "")
     sightings: defaultdict[int, list[Sighting]] = defaultdict(list)
     for sighting in read_sightings(review.scan.folder):
         if sighting.finding in labels:
@@ -73,7 +77,7 @@ def _drawn_frames(review: Review) -> Iterator[tuple[float | None, Pixels | None]
             continue
         picture, seen = without_border(frame), sightings[frame.index]
         for one in seen:
-            drawing.draw_outline(picture, drawing.polygon(one.outline, one.box_xyxy))
+            drawing.draw_outline(picture, polygon(one.outline, one.box_xyxy))
         if seen:
             lines = [f"{one.finding} {labels[one.finding]} {one.score:.2f}" for one in seen]
             drawing.draw_caption(picture, lines, drawing.GREEN, top=True)

@@ -4,6 +4,7 @@ const items = new Map();
 let listed = [];
 
 const scoreOf = ({ id }) => findings.get(id)?.score;
+const isDoubted = ({ id }) => Boolean(findings.get(id)?.check?.doubted);
 
 function makeItem(decision) {
   const host = hostOf(decision);
@@ -14,7 +15,7 @@ function makeItem(decision) {
     src ? html("img", { loading: "lazy", src, alt: "" }) : html("span", {}),
     html("b", {}),
     html("span", {}, scoreOf(decision)?.toFixed(2) ?? ""),
-    html("small", {}, place(decision.frame)),
+    html("small", {}, isDoubted(decision) ? html("span", { class: "badge warn" }, "Doubted") : "", place(decision.frame)),
     html("small", { class: "dot" }),
   );
   item.onclick = () => select(decision.id);

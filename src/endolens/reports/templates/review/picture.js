@@ -22,10 +22,11 @@ function drawPicture(decision, { frame = decision.frame, heat = false } = {}) {
   const picture = svg("svg", { viewBox: Object.values(field).join(" "), role: "img" });
   picture.append(layer(shotAt(host, frame).picture, "frame"));
   if (heat && frame === host.best_frame) picture.append(layer(host.heat, "heat"));
+  const shape = isDoubted(decision) ? "shape doubted" : "shape";
   if (frame === decision.frame && decision.outline.length) {
-    picture.append(svg("polygon", { points: decision.outline.join(" "), class: "shape" }));
+    picture.append(svg("polygon", { points: decision.outline.join(" "), class: shape }));
   } else if (frame === decision.frame && decision.box_xyxy) {
-    picture.append(svg("rect", { ...rectangle(decision.box_xyxy), class: "shape" }));
+    picture.append(svg("rect", { ...rectangle(decision.box_xyxy), class: shape }));
   }
   return picture;
 }

@@ -7,7 +7,7 @@ function drawFigure(decision) {
   }
   const origin = decision.verdict === "missed" ? "missed by the model" : `score ${scoreOf(decision).toFixed(2)}`;
   const figure = figures.get(decision.id);
-  const details = `, ${origin}\n${describe(decision)}\n`;
+  const details = `, ${origin}${isDoubted(decision) ? ", doubted by the second model" : ""}\n${describe(decision)}\n`;
   figure.lastChild.replaceChildren(html("b", {}, decision.label), details, html("i", {}, decision.note));
   return figure;
 }

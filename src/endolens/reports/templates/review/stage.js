@@ -38,6 +38,17 @@ function describe({ id, frame, first_frame, last_frame }) {
   return lines.join("\n");
 }
 
+function drawOpinion(decision) {
+  const check = findings.get(decision.id)?.check;
+  $("opinion").hidden = !check;
+  if (!check) return;
+  const verdict = check.doubted ? "The second model doubts this." : "The second model agrees.";
+  const scores = `${scan.stamp.model} ${check.read_score.toFixed(2)} · ${scan.checker} ${check.check_score.toFixed(2)}`;
+  const outliner = check.outlined ? scan.checker : scan.stamp.model;
+  $("opinion").className = check.doubted ? "notice warn" : "notice";
+  $("opinion").replaceChildren(html("b", {}, verdict), `\n${scores}\nOutlined by ${outliner}`);
+}
+
 function drawPanel(decision) {
   $("decide").hidden = !decision;
   if (!decision) return;
@@ -45,6 +56,7 @@ function drawPanel(decision) {
   $("name").textContent = missed ? "Missed lesion" : `Finding ${decision.id}`;
   $("score").textContent = scoreOf(decision)?.toFixed(2) ?? "";
   $("where").textContent = describe(decision);
+  drawOpinion(decision);
   $("accept").ariaPressed = decision.verdict === "accepted";
   $("reject").ariaPressed = decision.verdict === "rejected";
   $("accept").hidden = $("reject").hidden = missed;

@@ -24,6 +24,7 @@ _HOMES = {
     "compare": "api.compare",
     "study": "api.study",
     "sample_size": "api.sample_size",
+    "bench": "api.bench",
     "load": "runtime.model",
     "EndolensError": "core.errors",
     "InputError": "core.errors",

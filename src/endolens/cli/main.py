@@ -11,7 +11,7 @@ from endolens.core.errors import EndolensError
 _COMMANDS = {
     "Read studies": ("scan", "demo", "live", "convert", "models"),
     "Train on your data": ("check", "split", "train", "export"),
-    "Measure": ("evaluate", "compare", "study", "sample_size"),
+    "Measure": ("evaluate", "compare", "study", "sample_size", "bench"),
 }
 
 app = typer.Typer(

@@ -104,7 +104,7 @@ def test_a_recording_without_a_length_is_whole_unless_it_ends_within_a_frame(tmp
     assert isinstance(read(path)[-1], Unreadable)
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".wmv", ".avi"])
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".m2ts", ".wmv", ".avi"])
 def test_a_variable_rate_loses_nothing(tmp_path, suffix):
     times_ms = np.cumsum([0, *np.random.default_rng(0).choice([40, 80, 120, 2000], 29)]).tolist()
     codec = {".wmv": "wmv2", ".avi": "mjpeg"}.get(suffix, "libx264")
@@ -148,7 +148,7 @@ def test_joined_streams_go_on_in_time_and_may_change_size(tmp_path):
     assert list(map(content, read(path, start=50))) == list(map(content, frames[50:]))
 
 
-@pytest.mark.parametrize("suffix", [".mkv", ".mp4", ".avi", ".ts"])
+@pytest.mark.parametrize("suffix", [".mkv", ".mp4", ".avi", ".ts", ".wmv"])
 def test_sound_that_outlasts_the_picture_is_no_loss(tmp_path, suffix):
     def add_sound(stream):
         sound = stream.container.add_stream("mp2", 48_000)
@@ -156,7 +156,8 @@ def test_sound_that_outlasts_the_picture_is_no_loss(tmp_path, suffix):
         silence.sample_rate, silence.pts = 48_000, 0
         stream.container.mux(sound.encode(silence))
 
-    path = write_video(tmp_path / f"a{suffix}", map(numbered, range(30)), setup=add_sound)
+    codec = "wmv2" if suffix == ".wmv" else "libx264"
+    path = write_video(tmp_path / f"a{suffix}", map(numbered, range(30)), codec, setup=add_sound)
     assert [number_of(frame) for frame in read(path)] == list(range(30))
 
 

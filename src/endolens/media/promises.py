@@ -1,18 +1,29 @@
 """What a video file says about itself. FFmpeg does not complain when that is untrue."""
 
 import io
-from dataclasses import dataclass
+import struct
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
+from endolens.media.framing import TS_PACKETS, asf_is_garbled, ts_is_garbled
 
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
-_MATROSKA_CLUSTER = bytes.fromhex("1f43b675")
-_MATROSKA_VOID = bytes.fromhex("ec")
+# Seek head, information, tracks, cues, attachments, chapters and tags.
+_MATROSKA_HEADERS = {
+    name.to_bytes(4)
+    for name in (0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367)
+}
+_MATROSKA_FILLERS = (b"\xec", b"\xbf")  # empty space, and a checksum
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_ASF_STREAM = bytes.fromhex("9107dcb7b7a9cf118ee600c00c205365")
 _ASF_DATA_HEADER = 50
-_TS_PACKETS = ((188, 188), (192, 188), (204, 204))  # whole, and from the sync byte on
+_ASF_HEADER_BYTES = 1 << 26  # at most; it may hold pictures
+_AVI_INDEX_BYTES = 1 << 23  # half a million entries; longer files have another kind of index
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,8 @@ class Promise:
     packets_at: int = 0  # where the first packet should be, if that is known
     has_no_index: bool = False  # so bytes after the last packet are part of another
     has_holes: bool = False  # so every gap in time is a loss
+    indexed: Mapping[int, int] = field(default_factory=dict)  # packets, by the stream's number
+    is_garbled: Callable[[int, int], bool] | None = None  # between two packets' positions
 
 
 def read_promise(path: Path, name: str) -> Promise:
@@ -34,21 +47,16 @@ def read_promise(path: Path, name: str) -> Promise:
     with path.open("rb") as file:
         head = file.read(65_536)
         if name == "avi":
-            return Promise(_is_avi_cut_off(file, size))
+            return Promise(_is_avi_cut_off(file, size), indexed=_avi_indexed(file, head, size))
         if name == "matroska":
             return _matroska_promise(file, size)
         if name == "mpegts":
             file.seek(max(size - 204, 0))
             tail = file.read()
-            ends = (size % whole == 0 and tail[-rest:][:1] == b"G" for whole, rest in _TS_PACKETS)
-            return Promise(not any(ends))
-    if name == "asf" and (at := head.find(_ASF_PROPERTIES)) >= 0:
-        length, packet = _little(head, at + 40, 8), _little(head, at + 96, 4)
-        data = np.memmap(path, np.uint8, "r")[_little(head, 16, 8) + _ASF_DATA_HEADER :]
-        # Its packets have one size, and all begin with the same flags.
-        flags = data[:: packet or 1][: _little(head, at + 56, 8)]
-        has_holes = flags[:1].tobytes() == b"\x82" and bool((flags != 0x82).any())
-        return Promise(length > size, padding=2 * packet, has_holes=has_holes)
+            ends = (size % whole == 0 and tail[-rest:][:1] == b"G" for whole, rest in TS_PACKETS)
+            return Promise(not any(ends), is_garbled=partial(ts_is_garbled, path))
+        if name == "asf" and (at := head.find(_ASF_PROPERTIES)) >= 0:
+            return _asf_promise(file, head, at, size)
     return Promise(padding=1024 if name in ("mpeg", "flv") else 0)
 
 
@@ -66,17 +74,41 @@ def _is_avi_cut_off(file: BinaryIO, size: int) -> bool:
     return end > size
 
 
+def _avi_indexed(file: BinaryIO, head: bytes, size: int) -> Counter[int]:
+    """The frames in the index, which FFmpeg loses along with the start of the data."""
+    end = min(8 + _little(head, 4, 4), size)
+    tail = file.read(end - file.seek(max(end - _AVI_INDEX_BYTES, 0)))
+    index = tail[tail.rfind(b"idx1") + 4 :]
+    if b"idx1" not in tail or (length := _little(index, 0, 4)) % 16 or length + 4 > len(index):
+        return Counter()
+    chunks = {  # a repeated frame may be listed twice
+        (int(stream), offset)
+        for stream, kind, offset, held in struct.iter_unpack("<2s2s4xII", index[4 : 4 + length])
+        if held and stream.isdigit() and kind in (b"dc", b"db")
+    }
+    return Counter(stream for stream, _ in chunks)
+
+
+def _asf_promise(file: BinaryIO, head: bytes, at: int, size: int) -> Promise:
+    length, count = _little(head, at + 40, 8), _little(head, at + 56, 8)
+    least, most = _little(head, at + 92, 4), _little(head, at + 96, 4)  # bytes in a packet
+    file.seek(0)
+    header = file.read(min(_little(head, 16, 8) + _ASF_DATA_HEADER, _ASF_HEADER_BYTES))
+    streams = [_little(after, 56, 1) & 127 for after in header.split(_ASF_STREAM)[1:]]
+    packets = islice(iter(partial(file.read, min(most, size)), b""), min(count, size))
+    has_holes = least > most or asf_is_garbled(packets, streams)
+    return Promise(length > size, padding=2 * most, has_holes=has_holes)
+
+
 def _matroska_promise(file: BinaryIO, size: int) -> Promise:
     file.seek(4)
     file.seek(min((_matroska_length(file) or 0) + file.tell(), size))
     is_cut_off = file.read(4) != _MATROSKA_SEGMENT
     length = _matroska_length(file)
     is_cut_off |= (length or 0) + file.tell() > size
-    while (name := file.read(4)) != _MATROSKA_CLUSTER:  # pass over the headers
-        if name.startswith(_MATROSKA_VOID):
+    while (name := file.read(4)) in _MATROSKA_HEADERS or name.startswith(_MATROSKA_FILLERS):
+        if name not in _MATROSKA_HEADERS:
             file.seek(1 - len(name), io.SEEK_CUR)
-        elif len(name) < 4 or name[0] >> 4 != 1:
-            break
         file.seek(min((_matroska_length(file) or 0) + file.tell(), size))
     return Promise(is_cut_off, padding=256, packets_at=file.tell(), has_no_index=length is None)
 

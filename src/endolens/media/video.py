@@ -14,12 +14,13 @@ from av.video.stream import VideoStream
 from endolens.core.errors import MediaError
 from endolens.core.frames import Frame, Unreadable
 from endolens.media import containers
+from endolens.media.demuxing import Packet
 from endolens.media.field import field_on_grid
 from endolens.media.fingerprints import file_fingerprint
 from endolens.media.limits import check_count
 from endolens.media.promises import Promise, read_promise
 from endolens.media.steady import SURVEYED, SteadyField
-from endolens.media.timeline import Packet, Place, Timeline
+from endolens.media.timeline import Place, Timeline
 from endolens.media.yuv import Display
 
 DAMAGED = "damaged video data"
@@ -122,6 +123,8 @@ class VideoStudy:
         """Leave out packets that owe no frame: repeats, second fields and hidden references."""
         if self._is_one_for_one or not passed_over:
             return passed_over
+        if missing := [place.number for place in passed_over if not place.size]:
+            errors[:] = [max(errors + missing)]  # the frames after it lack their references too
         if errors and errors[-1] >= passed_over[0].number - 8:
             return passed_over
         if sum(place.size > _REPEAT_BYTES for place in passed_over) > 1:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from endolens.core.errors import DatasetError
 from endolens.core.files import replacing
-from endolens.core.frames import NORMAL, Box, Pixels, Size, box_area
+from endolens.core.frames import NORMAL, Box, Frame, Pixels, Size, box_area
 from endolens.core.progress import Progress
 from endolens.datasets.samples import Sample, load_image, load_mask
 from endolens.media.pictures import resize, still

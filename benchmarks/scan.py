@@ -1,195 +1,140 @@
-"""Time whole `endolens scan` commands, start-up included, beside their baselines in one run.
+"""The suite's parts for `scan` and `convert`. Each yields its rows."""
 
-ENDOLENS_DATA=... python benchmarks/scan.py --work FOLDER [video capsule masks image help]
-"""
-
-import argparse
 import json
-import multiprocessing
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
-import av
-import cv2
+import baselines
 import scan_inputs
+from timers import Row, Run, apart, call, command, cost, fresh, growth, per_second, timed
 
-WARM_UP = 3
-
-
-class Run(NamedTuple):
-    seconds: float
-    peak_mb: float
-    frames: int = 0
-    findings: int = 0
-
-    @property
-    def rate(self) -> float:
-        return self.frames / self.seconds
-
-    def __str__(self) -> str:
-        return (
-            f"{self.frames:,} frames in {self.seconds:.2f} s: {self.rate:.1f} a second, "
-            f"peak {self.peak_mb:.0f} MB, {self.findings} findings"
-        )
+from endolens.timing.decoding import decoding_seconds
 
 
-def apart(function, *arguments):
-    """Call it in another process, since a child's peak memory starts from its parent's."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def scan(path: Path, settings, *flags: str, model: str = "", out: Path | None = None) -> Run:
+    out = out or fresh(settings)
+    choices = ("--model", model or settings.polyp_model, "--precision", settings.precision)
+    run = command("scan", path, "-o", out, "--device", settings.device, *choices, *flags)
+    (result,) = out.glob("*/findings.json")
+    return run._replace(frames=json.loads(result.read_bytes())["coverage"]["frames"])
 
 
-def command(*arguments) -> Run:
-    start = time.perf_counter()
-    line = [sys.executable, "-m", "endolens", *map(str, arguments)]
-    with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"This failed: {' '.join(line)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Run(time.perf_counter() - start, usage.ru_maxrss * unit / 1e6)
-
-
-def scan(path: Path, model: str, settings, *options: str) -> Run:
-    with tempfile.TemporaryDirectory(dir=settings.work) as out:
-        choices = ("--model", model, "--precision", settings.precision, *options)
-        run = command("scan", path, "-o", out, *choices)
-        (result,) = Path(out).glob("*/findings.json")
-        report = json.loads(result.read_bytes())
-    return run._replace(frames=report["coverage"]["frames"], findings=len(report["findings"]))
-
-
-def eager_rate(network, read, size: int, frames: int, finish) -> float:
-    """Frames a second of a paper's script: read, resize, float32, batch 1, on every core."""
-    import torch
-
-    from endolens.scanning.executors import threads_per_job
-
-    torch.set_num_threads(threads_per_job(1))
-    network.eval()
-    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    with torch.no_grad():
-        for index in range(WARM_UP + frames):
-            if index == WARM_UP:
-                start = time.perf_counter()
-            bgr = read(index)
-            rgb = cv2.cvtColor(cv2.resize(bgr, (size, size)), cv2.COLOR_BGR2RGB)
-            batch = ((torch.from_numpy(rgb).permute(2, 0, 1) / 255 - mean) / std).contiguous()[None]
-            finish(network(batch), bgr.shape[:2])
-    return frames / (time.perf_counter() - start)
-
-
-def segmenter_loop(path: Path, frames: int) -> float:
-    from torch.nn.functional import interpolate
-
-    from endolens.networks.ddpvt.network import DDPVTConfig, DDPVTNet
-
-    def mask(output, size_hw):
-        return interpolate(output.logits, size_hw, mode="bilinear").sigmoid().numpy() > 0.5
-
-    capture = cv2.VideoCapture(str(path))
-    network = DDPVTNet(DDPVTConfig(encoder="pvt_v2_b2", weights=False))
-    return eager_rate(network, lambda _: capture.read()[1], 352, frames, mask)
-
-
-def classifier_loop(folder: Path, frames: int) -> float:
-    import timm
-
-    def read(index):
-        return cv2.imread(str(folder / f"{index}.jpg"))
-
-    network = timm.create_model("resnet50", num_classes=2)
-    return eager_rate(network, read, 224, frames, lambda output, _: output.softmax(1).numpy())
-
-
-def decoding_rate(path: Path) -> float:
-    start = time.perf_counter()
-    with av.open(str(path)) as container:
-        container.streams.video[0].thread_type = "AUTO"
-        frames = sum(1 for _ in container.decode(video=0))
-    return frames / (time.perf_counter() - start)
-
-
-def video(settings) -> None:
-    path = apart(
-        scan_inputs.colonoscopy, settings.data, settings.work, settings.piece_s, settings.pieces
-    )
-    run = scan(path, settings.polyp_model, settings)
-    eager = apart(segmenter_loop, path, settings.baseline_frames)
-    decoding = apart(decoding_rate, path)
-    print(f"1080p H.264, {path.stat().st_size * 8e-6 / run.frames * scan_inputs.FPS:.1f} Mbit/s")
-    print(f"  scan: {run}")
-    print(f"  eager PVTv2-B2 loop: {eager:.2f} a second. The scan is {run.rate / eager:.1f}x")
-    print(f"  decoding alone: {decoding:.0f} a second. The scan is {run.rate / decoding:.0%}")
-
-
-def capsule(settings) -> None:
-    sizes = (settings.capsule_frames // 10, settings.capsule_frames)
-    folders = [scan_inputs.capsule_study(settings.data, settings.work, size) for size in sizes]
-    tenth, whole = (scan(folder, settings.capsule_model, settings) for folder in folders)
-    eager = apart(classifier_loop, folders[1], 5 * settings.baseline_frames)
-    print(f"Capsule study\n  scan: {whole}\n  a tenth of it: {tenth}")
-    print(f"  eager ResNet-50 loop: {eager:.1f} a second. The scan is {whole.rate / eager:.1f}x")
-    print(
-        f"  ten times the input: {whole.seconds / tenth.seconds:.1f}x the time, "
-        f"{whole.peak_mb / tenth.peak_mb:.2f}x the memory"
+def scan_in_python(path: Path, settings, like: Run, **options) -> Run:
+    options = {"model": settings.polyp_model, "precision": settings.precision} | options
+    return call("scan", path, fresh(settings), device=settings.device, **options)._replace(
+        frames=like.frames
     )
 
 
-def masks(settings) -> None:
-    path = apart(scan_inputs.colonoscopy, settings.data, settings.work, settings.piece_s, 1)
-    plain, masked = (scan(path, settings.polyp_model, settings, *o) for o in ((), ("--masks",)))
-    print(f"Masks at 1080p\n  without: {plain}\n  with: {masked}")
-    print(f"  --masks takes {masked.seconds / plain.seconds:.2f}x the time")
+def against(name: str, rate: float, run: Run) -> tuple[str, str]:
+    ratio = run.rate / rate
+    return f"{name}, {per_second(rate)}", f"{ratio:.1f} times" if ratio > 2 else f"{ratio:.0%}"
 
 
-def image(settings) -> None:
-    path = scan_inputs.image(settings.data, settings.work)
-    runs = [scan(path, settings.polyp_model, settings) for _ in range(settings.repeats)]
-    print(f"One image, from a cold command: {spread(runs)}")
+def against_decoding(path: Path, run: Run) -> tuple[str, str]:
+    return against("Decoding alone", run.frames / apart(decoding_seconds, path), run)
 
 
-def help_page(settings) -> None:
-    print(f"endolens --help: {spread([command('--help') for _ in range(settings.repeats)])}")
+def both_ways(work: str, path: Path, settings, baseline=None) -> Row:
+    """The default scan as a command and in Python. The baseline decodes `path` or `baseline`."""
+    run = scan(path, settings)
+    python = scan_in_python(path, settings, run)
+    return Row(work, run, python, *against_decoding(baseline or path, run))
 
 
-def spread(runs: list[Run]) -> str:
-    seconds = [run.seconds for run in runs]
-    return f"median {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+def film(settings, piece_s: float, pieces: int = 1, form: str = "1080p") -> Path:
+    return apart(scan_inputs.colonoscopy, settings.data, settings.work, piece_s, pieces, form)
 
 
-CASES = {"video": video, "capsule": capsule, "masks": masks, "image": image, "help": help_page}
+def video(settings):
+    sizes = settings.sizes
+    path = film(settings, sizes.piece_s, sizes.pieces)
+    paper = "A paper's loop", apart(baselines.segmenter_loop, path, sizes.baseline_frames)
+    work, run = f"{sizes.piece_s * sizes.pieces:g} s of 1080p H.264", scan(path, settings)
+    decoding = "Decoding alone", run.frames / apart(decoding_seconds, path)
+    yield Row(work, run, scan_in_python(path, settings, run), *against(*paper, run))
+    yield Row("The same", "", "", *against(*decoding, run))
+    yield growth(run, scan(film(settings, sizes.piece_s * sizes.pieces / 10), settings))
+    run = scan(path, settings, "--no-check")
+    yield Row("With `--no-check`", run, "", *against(*paper, run))
+    yield Row("The same", "", "", *against(*decoding, run))
+    run = scan(path, settings, "--no-check", "--precision=f32")
+    yield Row("With `--no-check --precision f32`", run, "", *against(*paper, run))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; all by default")
-    parser.add_argument("--work", type=Path, required=True, help="keeps the inputs between runs")
-    parser.add_argument("--data", type=Path, default=os.environ.get("ENDOLENS_DATA"))
-    parser.add_argument("--polyp-model", default="polyp-fast")
-    parser.add_argument("--capsule-model", default="capsule-bleeding")
-    parser.add_argument("--precision", default="auto")
-    parser.add_argument("--piece-s", type=float, default=20)
-    parser.add_argument("--pieces", type=int, default=6)
-    parser.add_argument("--capsule-frames", type=int, default=50_000)
-    parser.add_argument("--baseline-frames", type=int, default=36)
-    parser.add_argument("--repeats", type=int, default=5)
-    settings = parser.parse_args()
-    if not settings.data:
-        parser.error("set ENDOLENS_DATA to a folder of real frames")
-    if unknown := set(settings.cases) - set(CASES):
-        parser.error(f"no such case: {', '.join(unknown)}")
-    settings.work.mkdir(parents=True, exist_ok=True)
-    for name in settings.cases or CASES:
-        CASES[name](settings)
+def sd(settings):
+    piece_s, pieces = settings.sizes.short_s, settings.sizes.sd_pieces
+    path = film(settings, piece_s, pieces, "SD")
+    yield both_ways(f"{piece_s * pieces:g} s of SD H.264", path, settings)
 
 
-if __name__ == "__main__":
-    main()
+def uhd(settings):
+    piece_s, pieces = settings.sizes.short_s, settings.sizes.uhd_pieces
+    path = film(settings, piece_s, pieces, "4K")
+    yield both_ways(f"{piece_s * pieces:g} s of 4K H.264", path, settings)
+
+
+def dicom(settings):
+    clip, frames = film(settings, settings.sizes.piece_s), settings.sizes.dicom_frames
+    work = f"{settings.sizes.piece_s:g} s of 1080p H.264 in DICOM"
+    yield both_ways(work, apart(scan_inputs.dicom_video, clip), settings, clip)
+    path = apart(scan_inputs.dicom_jpegs, settings.data, settings.work, frames)
+    run, plain = scan(path, settings), apart(timed, baselines.pydicom_loop, path)
+    python = scan_in_python(path, settings, run)
+    baseline = against("pydicom's decoding alone", frames / plain.seconds, run)
+    yield Row(f"{frames} JPEGs of 1080p in one DICOM file", run, python, *baseline)
+
+
+def masks(settings):
+    path = film(settings, settings.sizes.piece_s)
+    plain, masked = scan(path, settings), scan(path, settings, "--masks")
+    yield Row(
+        f"{settings.sizes.piece_s:g} s of 1080p with `--masks`",
+        masked,
+        scan_in_python(path, settings, masked, masks=True),
+        f"Without, {plain}",
+        f"{masked.seconds / plain.seconds:.2f} times the time",
+    )
+
+
+def folder(settings):
+    counts = (settings.sizes.stills, settings.sizes.stills // 10)
+    whole, tenth = (scan_inputs.stills(settings.data, settings.work, n) for n in counts)
+    yield (row := both_ways(f"A folder of {counts[0]:,} stills", whole, settings))
+    yield growth(row.command, scan(tenth, settings))
+
+
+def capsule(settings):
+    counts, model = (settings.sizes.capsule, settings.sizes.capsule // 10), settings.capsule_model
+    whole, tenth = (scan_inputs.capsule_study(settings.data, settings.work, n) for n in counts)
+    large, small = scan(whole, settings, model=model), scan(tenth, settings, model=model)
+    eager = apart(baselines.classifier_loop, whole, 5 * settings.sizes.baseline_frames)
+    yield Row(f"{counts[0]:,} capsule JPEGs", large, "", *against("A ResNet-50 loop", eager, large))
+    yield growth(large, small)
+    python = scan_in_python(tenth, settings, small, model=model)
+    yield Row(f"{counts[1]:,} capsule JPEGs", small, python, *against_decoding(tenth, small))
+
+
+def image(settings):
+    path = apart(scan_inputs.image, settings.data, settings.work)
+
+    def median(measure, *arguments) -> Run:
+        runs = sorted(measure(*arguments) for _ in range(settings.sizes.repeats))
+        return runs[len(runs) // 2]
+
+    run, start = median(scan, path, settings), median(command, "--help")
+    python = median(scan_in_python, path, settings, run)
+    yield Row("One 1080p image, from a cold start", run, python, f"`endolens --help`, {start}")
+
+
+def convert(settings):
+    length_s = settings.sizes.piece_s * settings.sizes.pieces / 10
+    path, results = film(settings, length_s), fresh(settings)
+    scanned = scan(path, settings, out=results)
+    for form in ("csv", "coco", "dicom", "mp4"):
+        run = command("convert", results, "--to", form, "-o", fresh(settings))
+        python = call("convert", results, form, fresh(settings))
+        name, plain = "The scan", scanned
+        if form == "mp4":
+            name = "Decoding and encoding alone"
+            plain = apart(timed, baselines.transcode, path, fresh(settings) / "plain.mp4")
+        yield cost(f"`convert` {length_s:g} s of 1080p to {form}", run, python, name, plain.seconds)

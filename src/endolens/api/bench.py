@@ -32,7 +32,7 @@ def bench(
     check: str | Path | bool | None = None,
     device: str = "cpu",
     precision: str = "auto",
-    seconds: float = 4,
+    seconds: float = 5,
     progress: Progress = silent,
 ) -> Bench:
     """Time whole scans beside decoding alone, and keep nothing but the JSON file `out`.
@@ -94,7 +94,7 @@ def _synthetic_speed(kind: Synthetic, scan: _Scanner, seconds: float, progress: 
             progress(f"{kind.name}: drawing", 0, None)
             path = kind.write(Path(folder), pieces)
             batch, taken = scan(path, kind.name)
-            if taken >= seconds / 2:
+            if taken >= seconds * 2 / 3:
                 return _speed(path, kind.name, batch, taken, progress)
             pieces = math.ceil(pieces * seconds / taken)
 

@@ -8,7 +8,7 @@ from typer import Option
 
 from endolens.cli.model_options import Device, Precision
 
-_HEADER = ("Input", "Model", "Precision", "Frames/s", "Real time", "Of decoding")
+_HEADER = ("Input", "Model", "Frames/s", "Real time", "Of decoding")
 
 
 def bench(
@@ -32,7 +32,7 @@ def bench(
     no_check: Annotated[bool, Option("--no-check", help="Use no second model.")] = False,
     device: Device = "cpu",
     precision: Precision = "auto",
-    seconds: Annotated[float, Option(help="About how long to scan each synthetic input.")] = 4,
+    seconds: Annotated[float, Option(help="About how long to scan each synthetic input.")] = 5,
 ) -> None:
     """Measure how fast this machine scans."""
     from endolens.api.bench import bench as run
@@ -55,8 +55,7 @@ def bench(
     rows = [
         (
             speed.input,
-            f"{speed.model} + {speed.checker}" if speed.checker else speed.model,
-            speed.precision,
+            f"{' + '.join(filter(None, (speed.model, speed.checker)))}, {speed.precision}",
             f"{speed.frames_per_s:,.{int(speed.frames_per_s < 100)}f}",
             f"{speed.times_real_time:.1f}x" if speed.times_real_time else "",
             f"{speed.share_of_decoding:.0%}",
@@ -66,9 +65,7 @@ def bench(
     machine = result.machine
     typer.echo(f"Processor: {machine.processor}. Cores: {machine.cores}. Device: {result.device}.")
     print_table(_HEADER, rows)
-    typer.echo(
-        "Each row is a whole scan of every frame, from loading the model to the review page."
-    )
+    typer.echo("Each is a whole scan with its start-up, so a longer study runs somewhat faster.")
     typer.echo("The last column compares it with decoding alone, which is the limit.")
     if result.synthetic:
         typer.echo("The inputs were synthetic. To time your own, run: endolens bench FILE")

@@ -10,6 +10,7 @@ from support.recordings import difference, mucosa, number_of, numbered, write_vi
 
 from endolens.core.errors import MediaError
 from endolens.core.frames import Frame, Unreadable
+from endolens.media import ahead
 from endolens.media.images import read_image
 from endolens.media.study import find_studies, open_study
 
@@ -50,12 +51,17 @@ def multi_frame(kind):
         data = dataset(np.stack(ybr), "YBR_FULL", FrameTime=40)
     elif kind == "implicit":
         data.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    elif kind == "big-endian":
+        data.file_meta.TransferSyntaxUID, data["PixelData"].VR = uid.ExplicitVRBigEndian, "OW"
+        data.PixelData = FRAMES.ravel().view(np.uint16).byteswap().tobytes()
     elif kind == "deflated":
         data.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     elif kind == "rle":
         data.compress(uid.RLELossless)
     elif kind.startswith("jpeg,"):
-        pieces = [encoded(rgb, "JPEG", quality=95, subsampling=1) for rgb in FRAMES]
+        pieces = [
+            encoded(rgb, "JPEG", quality=95, subsampling=int("444" not in kind)) for rgb in FRAMES
+        ]
         layout = {"has_bot": "table" in kind, "fragments_per_frame": 3 if "split" in kind else 1}
         wrap(data, uid.JPEGBaseline8Bit, pieces, "YBR_FULL_422", **layout)
     elif kind == "jpeg2000":
@@ -67,7 +73,7 @@ def multi_frame(kind):
 KINDS = ["plain", "planar", "ybr", "implicit", "rle", "jpeg,", "jpeg,table", "jpeg,split"]
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "jpeg2000", "deflated"])
+@pytest.mark.parametrize("kind", [*KINDS, "jpeg,444", "jpeg2000", "deflated", "big-endian"])
 def test_multi_frame_files(tmp_path, kind):
     study = open_study(save(tmp_path / "IM0001", multi_frame(kind)))
     frames = list(study.frames())
@@ -92,6 +98,13 @@ def test_one_bad_frame_costs_no_other(tmp_path):
     frames = list(open_study(save(tmp_path / "a.dcm", data)).frames())
     assert isinstance(frames.pop(4), Unreadable)
     assert [(number_of(f), f.time_s) for f in frames] == [(n, None) for n in range(12) if n != 4]
+
+
+@pytest.mark.parametrize("kind", ["plain", "jpeg,split"])
+def test_frames_that_are_decoded_on_threads_keep_their_order(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(ahead, "_LARGE", 0)
+    frames = open_study(save(tmp_path / "a.dcm", multi_frame(kind))).frames(start=2)
+    assert [(f.index, number_of(f)) for f in frames] == [(n, n) for n in range(2, 12)]
 
 
 def test_uneven_frame_times(tmp_path):

@@ -81,3 +81,12 @@ def test_another_tools_findings_do_not_hide_a_folder(folder):
 def test_videos_with_rarer_suffixes_are_studies_too(folder, name):
     (folder / name).touch()
     assert find_studies(folder) == [folder, folder / name]
+
+
+def test_large_pictures_keep_their_order_and_their_gaps(tmp_path):
+    for number in range(14):
+        write_image(tmp_path / f"{number}.bmp", numbered(number, (400, 512)))
+    (tmp_path / "5.bmp").write_bytes(b"BM")
+    frames = list(open_study(tmp_path).frames(start=1))
+    assert isinstance(frames.pop(4), Unreadable)
+    assert [(f.index, number_of(f)) for f in frames] == [(n, n) for n in range(1, 14) if n != 5]

@@ -1,7 +1,7 @@
 """Frames, and the geometry that every layer shares."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,13 @@ Box = tuple[int, int, int, int]
 
 NORMAL = "normal"
 """The label that means no lesion."""
+
+Logits = TypeVar("Logits", float, Map)
+
+
+def sigmoid(logits: Logits) -> Logits:
+    """The logistic function, in a form that cannot overflow."""
+    return cast("Logits", 0.5 + 0.5 * np.tanh(0.5 * logits))
 
 
 def box_iou(a: Box, b: Box) -> float:

@@ -1,13 +1,13 @@
 """What a model says about one frame."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from endolens.core.frames import Box, Map, Mask, Pixels, Size
+from endolens.core.frames import Box, Map, Mask, Pixels, Size, sigmoid
 
 Outline = tuple[tuple[int, int], ...]
 """A closed polygon of (x, y) points."""
@@ -30,7 +30,7 @@ class Prediction:
     score: float  # the calibrated probability of any lesion
     class_scores: Mapping[str, float]  # every class, `normal` included
     detections: tuple[Detection, ...]  # those that reach the threshold, best first
-    best: Detection  # the most suspicious place, whether or not it reaches the threshold
+    candidates: Callable[[], Iterator[Detection]]  # every place, best first, outlined on demand
     view: Pixels  # the field of view as the network saw it
     logits: Map  # the evidence over the field of view, at the network's resolution
     level: float | None  # the logit along the outlines, or None for a classifier
@@ -40,6 +40,11 @@ class Prediction:
     @property
     def flagged(self) -> bool:
         return bool(self.detections)
+
+    @property
+    def best(self) -> Detection:
+        """The most suspicious place, whether or not it reaches the threshold."""
+        return self.detections[0] if self.detections else next(self.candidates())
 
     def mask(self) -> Mask:
         """The detections' pixels at the source's size: empty unless the frame is flagged."""
@@ -62,8 +67,7 @@ class Prediction:
 
     def heat(self, size_hw: Size) -> Map:
         """The evidence over the field of view, from 0 to 1, at the given size."""
-        heat: Map = 0.5 + 0.5 * np.tanh(0.5 * enlarge(self.logits, size_hw))
-        return heat
+        return sigmoid(enlarge(self.logits, size_hw))
 
     def probabilities(self) -> Map:
         """`heat` in its place in the source frame, with 0 outside the field of view."""

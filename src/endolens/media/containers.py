@@ -14,7 +14,9 @@ from endolens.media.limits import MAX_PIXELS, check_size
 
 # No playlists, which could name other files or addresses.
 _FORMATS = "mov,avi,matroska,mpegts,asf,mpeg,mpegvideo,h264,hevc,m4v,flv,mxf,dv"
-_MOST_THREADS = 4  # each holds frames in memory, and inference needs the other cores
+# A decoding thread gets its next packet only when the caller asks for a frame. The spare ones keep
+# the cores busy while the caller works. Each holds a frame in memory.
+_THREADS = min((os.cpu_count() or 1) + 2, 8)
 
 # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
 ANY_TAGS: dict[str, Any] = (
@@ -25,7 +27,7 @@ ANY_TAGS: dict[str, Any] = (
 def open_container(path: Path, content: BinaryIO | None = None) -> InputContainer:
     """Open a video file, or the video that `content` holds on its behalf."""
     try:
-        return av.open(
+        container: InputContainer = av.open(
             content or f"file:{path}",
             "r",
             container_options={"protocol_whitelist": "file", "format_whitelist": _FORMATS},
@@ -41,6 +43,7 @@ def open_container(path: Path, content: BinaryIO | None = None) -> InputContaine
             else "is damaged, or is not a video, a picture or a DICOM file"
         )
         raise MediaError(f"{path} {cause}.") from error
+    return container
 
 
 def video_stream(container: InputContainer, source: object) -> VideoStream:
@@ -56,7 +59,7 @@ def video_stream(container: InputContainer, source: object) -> VideoStream:
     if decoder.name == "mjpeg":  # or it passes off half a picture as whole
         decoder.options["err_detect"] = "explode"
     decoder.thread_type = "AUTO"
-    decoder.thread_count = min(os.cpu_count() or 1, _MOST_THREADS)
+    decoder.thread_count = _THREADS
     return stream
 
 

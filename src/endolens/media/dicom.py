@@ -10,6 +10,7 @@ from itertools import accumulate, chain, islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import cv2
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
@@ -17,11 +18,13 @@ from PIL.JpegImagePlugin import JpegImageFile
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames, parse_basic_offsets, parse_fragments
 from pydicom.pixels.decoders.base import get_decoder
-from pydicom.pixels.processing import apply_color_lut
-from pydicom.pixels.utils import as_pixel_options, pixel_array
+from pydicom.pixels.processing import apply_color_lut, convert_color_space
+from pydicom.pixels.utils import as_pixel_options
 
 from endolens.core.errors import MediaError
 from endolens.core.frames import Frame, Pixels, Unreadable
+from endolens.media.ahead import read_ahead
+from endolens.media.colour import rgb_matrix
 from endolens.media.fingerprints import file_fingerprint
 from endolens.media.limits import check_count, check_size
 from endolens.media.pictures import RgbPicture, still
@@ -36,6 +39,9 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 _ITEM_HEADER = 8  # bytes: a tag and a length
 _LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+
+Decode = Callable[[], tuple[NDArray[Any], dict[str, Any]]]
+"""Gives a frame's samples, and pydicom's description of them."""
 
 
 @dataclass(frozen=True)
@@ -178,49 +184,71 @@ def _pictures(
     path: Path, header: Header, start: int = 0, stride: int = 1
 ) -> Iterator[Pixels | None]:
     """The frames in RGB, with None for each that is damaged or missing."""
-    decoders = chain(_stored(path, header), repeat(None))
-    for index, decode in islice(enumerate(decoders), start, None, stride):
-        if decode is None and index >= header.frames:
-            return
-        try:
-            rgb = _to_rgb(decode(), header.tags) if decode else None
-        except Exception:  # each codec has its own errors
-            rgb = None
-        yield rgb
+
+    def decoders() -> Iterator[Decode | None]:
+        for index, decode in enumerate(chain(_stored(path, header), repeat(None))):
+            if decode is None and index >= header.frames:
+                return
+            yield decode
+
+    def read(decode: Decode | None) -> Pixels | None:
+        with suppress(Exception):  # each codec has its own errors
+            return _to_rgb(*decode(), header.tags) if decode else None
+        return None
+
+    return read_ahead(read, islice(decoders(), start, None, stride))
 
 
-def _stored(path: Path, header: Header) -> Iterator[Callable[[], NDArray[Any]]]:
+def _stored(path: Path, header: Header) -> Iterator[Decode]:
     """A way to decode each frame that the file holds, so that one bad frame costs no other."""
     with suppress(Exception), path.open("rb") as file:
-        decoder = get_decoder(header.syntax)
-        options = as_pixel_options(header.tags, number_of_frames=1)
+        decode: Callable[..., Any] = get_decoder(header.syntax).as_array
+        options = as_pixel_options(header.tags, pixel_keyword="PixelData", as_rgb=False)
         options.pop("extended_offsets", None)
 
-        def decode(frame: bytes) -> NDArray[Any]:
-            own = dict(options)
-            if header.syntax in _LOSSY_JPEG and _is_subsampled(frame):
-                own["photometric_interpretation"] = "YBR_FULL_422"
-            return decoder.as_array(encapsulate([frame]), **own)[0]
+        def unpack(frame: bytes) -> Any:
+            if header.syntax in _LOSSY_JPEG and (jpeg := _subsampled(frame)):
+                if jpeg.size != (header.tags.Columns, header.tags.Rows):
+                    raise ValueError("The frame has another size than the header gives.")
+                return np.array(jpeg), {"photometric_interpretation": "RGB"}
+            return decode(encapsulate([frame]), **options | {"number_of_frames": 1})
+
+        def read(index: int) -> Any:
+            with path.open("rb") as own:
+                own.seek(header.pixels_at - _ITEM_HEADER)
+                vr = "OW" if own.read(_ITEM_HEADER).startswith(b"OW") else "OB"  # for big-endian
+                return decode(own, index=index, pixel_vr=vr, **options)
 
         if header.syntax.is_encapsulated:
             file.seek(header.pixels_at)
             held = min(header.frames, len(_fragments(path, header)[0]))
             for frame in generate_frames(file, number_of_frames=held):
-                yield partial(decode, frame)
+                yield partial(unpack, frame)
+        elif header.syntax.is_deflated:
+            whole = pydicom.dcmread(path)
+            yield from (
+                partial(decode, whole, index=index, as_rgb=False) for index in range(header.frames)
+            )
         else:
-            source = pydicom.dcmread(path) if header.syntax.is_deflated else path
-            for index in range(header.frames):
-                yield partial(pixel_array, source, index=index)
+            yield from (partial(read, index) for index in range(header.frames))
 
 
-def _is_subsampled(jpeg: bytes) -> bool:
+def _subsampled(data: bytes) -> JpegImageFile | None:
     """Such a JPEG is in YBR, though converters often leave the file's tag at RGB."""
     with suppress(OSError, SyntaxError):  # Pillow does not open 12-bit JPEG
-        return len({layer[1:3] for layer in JpegImageFile(io.BytesIO(jpeg)).layer}) > 1
-    return False
+        jpeg = JpegImageFile(io.BytesIO(data))
+        if jpeg.mode == "RGB" and len({layer[1:3] for layer in jpeg.layer}) > 1:
+            return jpeg
+    return None
 
 
-def _to_rgb(samples: NDArray[Any], tags: pydicom.Dataset) -> Pixels:
+def _to_rgb(samples: NDArray[Any], decoded: dict[str, Any], tags: pydicom.Dataset) -> Pixels:
+    if (colours := decoded["photometric_interpretation"]) in ("YBR_FULL", "YBR_FULL_422"):
+        samples = (  # pydicom's conversion takes longer than decoding a JPEG
+            cv2.transform(np.ascontiguousarray(samples), rgb_matrix(is_full=True))
+            if samples.dtype == np.uint8
+            else convert_color_space(samples, colours, "RGB")
+        )
     white = 2 ** int(tags.BitsStored) - 1
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         samples = apply_color_lut(samples, tags)[..., :3]

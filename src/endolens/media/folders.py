@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from endolens.core.errors import MediaError
-from endolens.core.frames import Frame, Unreadable
+from endolens.core.frames import Frame, Pixels, Unreadable
+from endolens.media.ahead import read_ahead
 from endolens.media.fingerprints import folder_fingerprint
 from endolens.media.images import IMAGE_SUFFIXES, is_dicom, read_image
 from endolens.media.limits import check_count
@@ -129,24 +129,29 @@ class StillsStudy:
     def frames(self, start: int = 0, ordered: bool = True) -> Iterator[Frame | Unreadable]:
         stills = self._listing.stills
         steady = SteadyField(self._survey(stills)) if ordered and len(stills) > 1 else None
-        for index in range(start, len(stills)):
+        for index, rgb in enumerate(read_ahead(self._read, stills[start:]), start):
             name = stills[index]
-            path = self._folder / name
-            try:
-                picture = RgbPicture(read_image(path))
-            except MediaError as error:
-                yield Unreadable(index, name, None, str(error).replace(str(path), "The file"))
-                continue
-            if steady:
+            if isinstance(rgb, str):
+                yield Unreadable(index, name, None, rgb)
+            elif steady:
+                picture = RgbPicture(rgb)
                 yield Frame(index, name, None, picture, steady.of(picture))
             else:
-                yield still(picture.pixels, index, name)
+                yield still(rgb, index, name)
         for index, name in enumerate(self._listing.videos, len(stills)):
             if index >= start:
                 yield Unreadable(index, name, None, "The file is a video. Scan it on its own.")
 
     def _survey(self, names: Sequence[str]) -> Iterator[RgbPicture]:
         stride = -(-len(names) // SURVEYED)
-        for name in names[stride // 2 :: stride]:
-            with suppress(MediaError):
-                yield RgbPicture(read_image(self._folder / name))
+        for rgb in read_ahead(self._read, names[stride // 2 :: stride]):
+            if not isinstance(rgb, str):
+                yield RgbPicture(rgb)
+
+    def _read(self, name: str) -> Pixels | str:
+        """A picture, or the reason for none."""
+        path = self._folder / name
+        try:
+            return read_image(path)
+        except MediaError as error:
+            return str(error).replace(str(path), "The file")

@@ -1,7 +1,6 @@
 """Video frames as pictures: planes are cropped and shrunk first, and become RGB last."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import cast
 
 import av
@@ -11,6 +10,7 @@ from av.sidedata.sidedata import Type as SideData
 from av.video.stream import VideoStream
 
 from endolens.core.frames import Box, Map, Mask, Pixels, Size
+from endolens.media.colour import rgb_matrix
 from endolens.media.field import sample_grid
 from endolens.media.pictures import RgbPicture, resize
 
@@ -21,9 +21,6 @@ _BITS = {
 }
 _PLANAR = {"uyvy422": "yuv422p", "yuyv422": "yuv422p", "nv12": "yuv420p"}
 _FULL_RANGE = 2
-# The shares of red and blue in luma, by ITU-T H.273's code. Untagged video is BT.601.
-_BT601 = (0.299, 0.114)
-_LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +71,7 @@ class Display:
                 samples = np.asarray(cv2.convertScaleAbs(samples, alpha=2.0 ** (8 - bits)))
             planes.append(self.upright(samples))
         is_full = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
-        return YuvPicture(tuple(planes), _to_rgb(frame.colorspace, is_full), size_hw)
+        return YuvPicture(tuple(planes), rgb_matrix(frame.colorspace, is_full=is_full), size_hw)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,18 +107,3 @@ class YuvPicture:
 
     def _convert(self, planes: list[Pixels]) -> Pixels:
         return np.asarray(cv2.transform(cv2.merge(planes), self.matrix))
-
-
-@cache
-def _to_rgb(colour_space: int, is_full: bool) -> Map:
-    """The affine map from (Y, Cb, Cr) to (R, G, B)."""
-    red, blue = _LUMA.get(colour_space, _BT601)
-    from_cb, from_cr = 2 * (1 - blue), 2 * (1 - red)
-    green = 1 - red - blue
-    matrix = np.array(
-        [[1, 0, from_cr], [1, -from_cb * blue / green, -from_cr * red / green], [1, from_cb, 0]]
-    )
-    if not is_full:
-        matrix *= (255 / 219, 255 / 224, 255 / 224)
-    offset = -matrix @ (0 if is_full else 16, 128, 128)
-    return np.column_stack([matrix, offset]).astype(np.float32)

@@ -1,7 +1,8 @@
 """From a network's outputs to a prediction in the source frame's pixels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import cv2
 import numpy as np
@@ -27,38 +28,40 @@ def decode(outputs: Outputs, view: Pixels, frame: Frame, card: Card) -> Predicti
 def _segmentation(outputs: Outputs, view: Pixels, frame: Frame, card: Card) -> Prediction:
     """Each region of the map is a candidate, scored by its peak."""
     logits = outputs["logits"][0]
-    fine = enlarge(logits, view.shape[:2])
-    cut = math.log(card.mask_threshold / (1 - card.mask_threshold))
-    level = min(cut, float(fine.max()) - 1)
-    contours, _ = cv2.findContours(
-        (fine > level).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-    )
-    scored = sorted(
-        ((card.calibration.probability(_peak(fine, each)), each) for each in contours),
-        key=lambda pair: -pair[0],
-    )
-    label = card.classes[-1]
-
-    def describe(score: float, contour: cv2.typing.MatLike) -> Detection:
-        x, y, width, height = cv2.boundingRect(contour)
-        corners = np.array([x, y, x + width, y + height]) / len(view)
-        centres = (cv2.approxPolyDP(contour, 0.8, True)[:, 0] + 0.5) / len(view)
-        outline = _place(centres, frame.field_xyxy).astype(int).tolist()
-        return Detection(label, score, _box(corners, frame.field_xyxy), tuple(map(tuple, outline)))
-
-    detections = tuple(describe(*pair) for pair in scored if pair[0] >= card.threshold)
-    best = detections[0] if detections else describe(*scored[0])
+    peak = float(enlarge(logits, view.shape[:2]).max())
+    score = card.calibration.probability(peak)
+    level = min(math.log(card.mask_threshold / (1 - card.mask_threshold)), peak - 1)
+    candidates = partial(_regions, logits, len(view), level, frame.field_xyxy, card)
     return Prediction(
-        score=best.score,
-        class_scores={NORMAL: 1 - best.score, label: best.score},
-        detections=detections,
-        best=best,
+        score=score,
+        class_scores={NORMAL: 1 - score, card.classes[-1]: score},
+        detections=tuple(candidates(card.threshold)) if score >= card.threshold else (),
+        candidates=candidates,
         view=view,
         logits=logits,
         level=level,
         field_xyxy=frame.field_xyxy,
         size_hw=frame.picture.size_hw,
     )
+
+
+def _regions(
+    logits: Map, side: int, level: float, field: Box, card: Card, least_score: float = 0.0
+) -> Iterator[Detection]:
+    """The regions above `level` in a view with this side, best first."""
+    fine = enlarge(logits, (side, side))
+    contours, _ = cv2.findContours(
+        (fine > level).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    scored = ((card.calibration.probability(_peak(fine, each)), each) for each in contours)
+    for score, contour in sorted(scored, key=lambda pair: -pair[0]):
+        if score < least_score:
+            return
+        x, y, width, height = cv2.boundingRect(contour)
+        corners = np.array([x, y, x + width, y + height]) / side
+        centres = (cv2.approxPolyDP(contour, 0.8, True)[:, 0] + 0.5) / side
+        outline = tuple(map(tuple, _place(centres, field).astype(int).tolist()))
+        yield Detection(card.classes[-1], score, _box(corners, field), outline)
 
 
 def _peak(fine: Map, contour: cv2.typing.MatLike) -> float:
@@ -81,7 +84,7 @@ def _classification(outputs: Outputs, view: Pixels, frame: Frame, card: Card) ->
         score=score,
         class_scores=scores,
         detections=(best,) if score >= card.threshold else (),
-        best=best,
+        candidates=partial(iter, [best]),
         view=view,
         logits=outputs["evidence"][0],
         level=None,

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from endolens.core.frames import Unreadable
 from endolens.media.pictures import still
 from endolens.runtime.card import Parity, read_card
 from endolens.runtime.decode import decode
+from endolens.runtime.model import choose_precision
 
 LARGE, SMALL = (40, 60, 140, 150), (220, 30, 280, 90)
 
@@ -84,6 +88,34 @@ def test_a_precision_that_failed_parity_is_never_used(tmp_path):
     assert endolens.load(folder).precision == "f32"
     with pytest.raises(ModelError, match="parity"):
         endolens.load(folder, precision="bf16")
+
+
+@pytest.mark.parametrize(
+    ("native", "vnni", "speedups", "chosen"),
+    [
+        (("bf16", "f32"), True, {"bf16": 1.8, "int8": 2.5}, "int8"),
+        (("bf16", "f32"), True, {"bf16": 1.8, "int8": 1.5}, "bf16"),
+        (("f32",), True, {"bf16": 1.8, "int8": 1.5}, "int8"),
+        (("f32",), False, {"bf16": 1.8, "int8": 2.5}, "f32"),
+        (("bf16", "f32"), True, {"bf16": 0.9, "int8": 1.0}, "f32"),
+        (("bf16", "f32"), True, {"bf16": None}, "bf16"),
+    ],
+)
+def test_auto_is_the_fastest_that_the_cpu_has(
+    segmenter, monkeypatch, native, vnni, speedups, chosen
+):
+    monkeypatch.setattr("endolens.runtime.model.native_precisions", lambda _: native)
+    monkeypatch.setattr("endolens.runtime.model.has_int8", lambda: vnni)
+    same = {"frames": 200, "same_decision": 1, "score_difference": 0, "dice_difference": 0}
+    found = {name: Parity(**same, passed=True, speedup=x) for name, x in speedups.items()}
+    card = segmenter.card.model_copy(update={"precisions": found})
+    assert choose_precision(card, "auto") == chosen
+
+
+def test_a_cpu_whose_int8_sums_overflow_is_noticed():
+    ask = "from endolens.runtime.model import has_int8; print(has_int8())"
+    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.check_output([sys.executable, "-c", ask], env=older).strip() == b"False"
 
 
 def test_broken_model_folders_are_named(tmp_path):

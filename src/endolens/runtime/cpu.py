@@ -2,7 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +71,16 @@ class CpuBackend:
 
     def run_many(self, views: Iterable[Pixels]) -> Iterator[Outputs]:
         """Many frames, in order. The cores work on earlier frames while `views` makes the next."""
-        compiled = self._for_throughput
+        views = iter(views)
+        with ThreadPoolExecutor(1) as pool:  # the graph compiles while the input is opened
+            compiling = pool.submit(lambda: self._for_throughput)
+            first = list(islice(views, 1))
+        compiled = compiling.result()
         # With spare requests, no core waits while the caller decodes a slow frame.
         depth = 3 * compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         running: deque[Any] = deque()
         try:
-            for view in views:
+            for view in chain(first, views):
                 if len(running) < depth:
                     request = compiled.create_infer_request()
                 else:

@@ -116,4 +116,5 @@ class TorchBackend:
 def _forward(graph: Graph, bf16: bool, image: Tensor) -> dict[str, Tensor]:
     # A cached cast would be freed while a CUDA graph still reads it.
     with torch.autocast(image.device.type, torch.bfloat16, bf16, cache_enabled=False):
-        return {name: x.float() for name, x in named_outputs(graph(image)).items()}
+        outputs = named_outputs(graph(image))
+    return {name: x.float().contiguous() for name, x in outputs.items()}

@@ -89,7 +89,7 @@ def needs_host(forward: Forward, image: Tensor) -> bool:
             found |= any(x.device != image.device for x in tensors)
             return result
 
-    with Watch():
+    with Watch():  # type: ignore[no-untyped-call]
         forward(image)
     return found
 

@@ -60,6 +60,7 @@ def write_graph(graph: Graph, size: int, path: Path) -> None:
         if (name := full_name.removeprefix("inner.network.")) in stored
         and stored[name].shape == value.shape
     ]
+    _drop_idle_resizes(model.graph)
     onnxscript.optimizer.optimize_ir(model)
     del model.graph.inputs[1:]
     for value in weights:
@@ -81,6 +82,15 @@ def write_plain_onnx(folder: Path, path: Path) -> None:
     model.metadata_props["endolens_card"] = card.model_dump_json()
     with replacing(path) as partial:
         ir.save(model, partial, format="protobuf")
+
+
+def _drop_idle_resizes(graph: ir.Graph) -> None:
+    """timm resizes a transformer's positions to their own size, which adds seconds to a load."""
+    for node in graph:
+        if node.op_type == "Resize":
+            source, result = node.inputs[0], node.outputs[0]
+            if source is not None and source.shape is not None and source.shape == result.shape:
+                result.replace_all_uses_with(source)
 
 
 def _stored_tensors(folder: Path) -> dict[str, ir.ExternalTensor]:

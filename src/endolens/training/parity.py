@@ -36,6 +36,7 @@ from endolens.runtime.model import Backend, native_precisions, preprocess
 SAME_DECISION = 0.995
 DICE_TOLERANCE = 0.005
 ENOUGH_FRAMES = 200  # fewer cannot show that 99.5% of decisions stay the same
+_BOX_TOLERANCE = 0.02  # wider, since a box jumps whole between two lesions of like evidence
 _F32_TOLERANCE = 1e-3  # on a score: float32 differs only by the order of its sums
 _MOST_FRAMES = 1000
 _CALIBRATION_FRAMES = 300
@@ -131,7 +132,7 @@ def _check(
             for at, outputs in enumerate(backend.run_many(views)):
                 said = decode(outputs, views[at], frames[at], card)
                 answers[name].append(_answer(said, rows[at], truths[at]))
-    found = {name: _parity(name, answers[name], answers["reference"]) for name in backends}
+    found = {name: _parity(name, card, answers[name], answers["reference"]) for name in backends}
     if not found["f32"].passed:
         raise EndolensError(f"The export disagrees with PyTorch on the CPU: {found['f32']}.")
     if len(samples) >= ENOUGH_FRAMES and len(backends) > 1:
@@ -155,13 +156,14 @@ def _answer(said: Prediction, sample: Sample, outline: Mask | None) -> _Answer:
     return _Answer(list(said.class_scores.values()), decision, overlap)
 
 
-def _parity(precision: str, answers: list[_Answer], reference: list[_Answer]) -> Parity:
+def _parity(precision: str, card: Card, answers: list[_Answer], reference: list[_Answer]) -> Parity:
     pairs = list(zip(answers, reference, strict=True))
     same = fmean(a.decision == b.decision for a, b in pairs)
     furthest = max(float(np.abs(np.subtract(a.scores, b.scores)).max()) for a, b in pairs)
     changes = [a.dice - b.dice for a, b in pairs if a.dice is not None and b.dice is not None]
     change = fmean(changes) if changes else None
-    close = abs(change or 0) <= DICE_TOLERANCE and same >= SAME_DECISION
+    tolerance = DICE_TOLERANCE if card.task == "segmentation" else _BOX_TOLERANCE
+    close = abs(change or 0) <= tolerance and same >= SAME_DECISION
     return Parity(
         frames=len(pairs),
         same_decision=same,

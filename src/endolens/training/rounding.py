@@ -1,25 +1,36 @@
 """Weights that a bfloat16 runtime keeps as they are."""
 
 from itertools import pairwise
-from typing import cast
 
 import torch
-from torch import nn
+from timm.models.vision_transformer import LayerScale  # type: ignore[attr-defined]
+from torch import Tensor, nn
 
 
 @torch.no_grad()
 def round_for_bf16(network: nn.Module) -> None:
-    """Round each convolution to the weights that a bfloat16 runtime would make of it.
+    """Round each convolution and linear layer to the weights that OpenVINO would make of it.
 
-    A runtime folds batch norm into the convolution before it and then rounds, which is the larger
+    It folds a batch norm or layer scale into the layer before it and then rounds, which is a large
     part of bfloat16's error. Rounded here, every CPU runs the network that was calibrated.
     """
-    layers = [m for m in network.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
-    for conv, norm in pairwise(layers):
-        if isinstance(conv, nn.Conv2d) and getattr(norm, "num_features", 0) == conv.out_channels:
-            gain, variance = (
-                norm.state_dict()[n].half().float() for n in ("weight", "running_var")
-            )
-            scale = (gain / (variance + cast("float", norm.eps)).sqrt()).view(-1, 1, 1, 1)
-            rounded = (conv.weight * scale).bfloat16() / scale
-            conv.weight.copy_(rounded.where(rounded.isfinite(), conv.weight))
+    kinds = nn.Conv2d | nn.Linear | nn.BatchNorm2d | LayerScale
+    parts = [part for part in network.modules() if isinstance(part, kinds)]
+    for layer, following in pairwise([*parts, None]):
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            scale = _folded_scale(layer, following).view(-1, *[1] * (layer.weight.dim() - 1))
+            rounded = (layer.weight * scale).bfloat16() / scale
+            layer.weight.copy_(rounded.where(rounded.isfinite(), layer.weight))
+
+
+def _folded_scale(layer: nn.Conv2d | nn.Linear, following: nn.Module | None) -> Tensor:
+    """What each output is multiplied by, from the float16 values that the folder will hold."""
+    scale = ones = layer.weight.new_ones(len(layer.weight))
+    if isinstance(following, LayerScale):
+        scale = following.gamma.half().float()
+    elif isinstance(following, nn.BatchNorm2d) and isinstance(layer, nn.Conv2d):
+        gain, variance = (
+            following.state_dict()[n].half().float() for n in ("weight", "running_var")
+        )
+        scale = gain / (variance + following.eps).sqrt()
+    return scale if scale.shape == ones.shape else ones

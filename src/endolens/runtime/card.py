@@ -1,12 +1,11 @@
 """The card of a model folder: all that is needed to run, audit or fine-tune the model."""
 
-import math
 from pathlib import Path
 from typing import Any, Literal
 
 from endolens.core.errors import ModelError
 from endolens.core.files import file_digest
-from endolens.core.frames import NORMAL
+from endolens.core.frames import NORMAL, sigmoid
 from endolens.core.records import Record, read_record, write_record
 
 CARD = "card.json"
@@ -34,7 +33,7 @@ class Calibration(Record):
     bias: float = 0.0
 
     def probability(self, logit: float) -> float:
-        return 0.5 + 0.5 * math.tanh(0.5 * (logit / self.temperature + self.bias))
+        return float(sigmoid(logit / self.temperature + self.bias))
 
 
 class OperatingPoint(Record):

@@ -13,7 +13,7 @@ from endolens.evaluation.calibration import choose_threshold, fit_temperature, o
 from endolens.evaluation.overlap import dice
 from endolens.networks.outputs import Classification
 from endolens.training.appearance import restyle
-from endolens.training.batches import Batch
+from endolens.training.batches import Batch, size_in_epoch
 from endolens.training.colours import recolour
 from endolens.training.depthwise import speed_up_depthwise
 from endolens.training.examples import Example
@@ -199,3 +199,12 @@ def test_a_recipe_file_builds_on_another(tmp_path):
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         load_recipe("polyp-fast", setting)
+
+
+def test_settling_restarts_the_schedule_on_milder_frames():
+    recipe = load_recipe("polyp-fast", {"epochs": 5, "settle_epochs": 2})
+    assert recipe.phase(4) == (recipe, 4)
+    settled, epoch = recipe.phase(6)
+    assert (settled.epochs, epoch, size_in_epoch(settled, 0)) == (2, 1, recipe.size)
+    assert settled.optimiser.rate == recipe.optimiser.rate / 4
+    assert (settled.augment.erase, settled.augment.flip) == (recipe.augment.erase / 2, 0.5)

@@ -90,11 +90,13 @@ def test_a_resumed_run_with_workers_equals_an_unbroken_one(samples, tmp_path):
         if step.startswith("Epoch 2"):
             raise KeyboardInterrupt
 
-    unbroken = quick(samples, tmp_path / "unbroken")
+    settling = {"epochs": 2, "settle_epochs": 1}
+    unbroken = quick(samples, tmp_path / "unbroken", settings=settling)
+    assert len(unbroken.history) == 3
     with pytest.raises(KeyboardInterrupt):
-        quick(samples, tmp_path / "broken", progress=stop_in_the_second_epoch)
+        quick(samples, tmp_path / "broken", settings=settling, progress=stop_in_the_second_epoch)
     assert not (tmp_path / "broken" / "model").exists()
-    resumed = quick(samples, tmp_path / "broken", settings={"workers": 2})
+    resumed = quick(samples, tmp_path / "broken", settings=settling | {"workers": 2})
     assert read_card(resumed.model) == read_card(unbroken.model)
     with pytest.raises(InputError, match="another recipe"):
         quick(samples, tmp_path / "broken", settings={"seed": 1})
@@ -119,7 +121,7 @@ def test_early_stopping_keeps_the_best_epoch(samples, tmp_path):
     run = quick(rows, tmp_path, "capsule-bleeding", settings, after_epoch=keep)
     best = int(np.argmin([row["val_loss"] for row in run.history]))
     assert len(run.history) == best + 3 < 60
-    name = "class_head.0.weight"
+    name = "class_head.0.bias"
     assert torch.equal(load_weights(run.model)[name], weights[best][f"network.{name}"].half())
 
 

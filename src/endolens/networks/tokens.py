@@ -46,5 +46,5 @@ class TokenPyramid(nn.Module):
 def _spread(tokens: Tensor, split: int) -> Tensor:
     """A pixel shuffle that keeps the channels last in memory, where convolutions want them."""
     count, rows, columns, _ = tokens.shape
-    cells = tokens.unflatten(-1, (split, -1)).transpose(2, 3)
+    cells = torch.unflatten(tokens, -1, (split, -1)).transpose(2, 3)
     return cells.reshape(count, rows * split, columns * split, -1).contiguous().permute(0, 3, 1, 2)

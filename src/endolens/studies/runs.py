@@ -78,8 +78,10 @@ class Job:
     def key(self) -> str:
         """A digest of all that the result depends on."""
         recipe = self.recipe and self.recipe.model_dump(mode="json", exclude={*UNLEARNED, "distil"})
-        if recipe and not recipe["network"].get("token_pyramid"):
-            recipe["network"].pop("token_pyramid", None)  # stored results' keys lack it
+        if recipe:  # results that were stored before these settings existed keep their keys
+            for table, name in ((recipe, "settle_epochs"), (recipe["network"], "token_pyramid")):
+                if not table.get(name):
+                    table.pop(name, None)
         parent = self.parent and read_card(self.parent).fingerprint
         facts = [self.model, recipe, parent, self.data.key, self.protocol, self.allow_leaks]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

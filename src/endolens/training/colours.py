@@ -30,7 +30,7 @@ def recolour(views: Tensor, how: Augment) -> Tensor:
     mix, gamma, scale, shift = (
         part.to(views.device, non_blocking=True) for part in (mix.mT / 255, gamma, scale, shift)
     )
-    rows = (views.flatten(1, 2).float() @ mix).view(count, views.shape[1], -1)
+    rows: Tensor = (views.flatten(1, 2).float() @ mix).view(count, views.shape[1], -1)
     rows.clamp_(1e-6, 1).log_().mul_(gamma).exp_().mul_(scale).add_(shift)
     for row in _chosen(count, how.noise):
         rows[row].add_(torch.randn_like(rows[row]), alpha=2 + 8 * torch.rand(()).item())

@@ -82,14 +82,15 @@ class Trainer:
 
     def _finished(self) -> bool:
         stalled = bool(self.best) and self._since_best() >= self.recipe.patience
-        return stalled or len(self.history) >= self.recipe.epochs
+        return stalled or len(self.history) >= self.recipe.all_epochs
 
     def _since_best(self) -> int:
         losses = [row["val_loss"] for row in self.history]
         return len(losses) - 1 - losses.index(min(losses))
 
     def _train(self, examples: Examples, progress: Progress) -> float:
-        recipe, accelerator, epoch = self.recipe, self.accelerator, len(self.history)
+        accelerator, epoch = self.accelerator, len(self.history)
+        recipe, in_phase = self.recipe.phase(epoch)
         batches = Epoch(
             examples, recipe, epoch, accelerator.process_index, accelerator.num_processes
         )
@@ -104,10 +105,12 @@ class Trainer:
         self.graph.train()
         for part in self.frozen:
             part.eval()
-        steps, total = recipe.epochs * len(batches), torch.zeros((), device=self.device)
-        for step, batch in enumerate(loader, epoch * len(batches)):
+        steps, total = len(batches), torch.zeros((), device=self.device)
+        name = f"Epoch {epoch + 1} of {self.recipe.all_epochs}{self._last_figures()}"
+        for step, batch in enumerate(loader):
+            rate = scheduled_rate(recipe.optimiser, in_phase * steps + step, recipe.epochs * steps)
             for group in self.optimiser.param_groups:
-                group["lr"] = group["scale"] * scheduled_rate(recipe.optimiser, step, steps)
+                group["lr"] = group["scale"] * rate
             batch = send_to_device(batch, self.device, non_blocking=True)
             plain, batch = batch.views, batch._replace(views=recolour(batch.views, recipe.augment))
             with self._autocast():
@@ -119,8 +122,8 @@ class Trainer:
             self.optimiser.step()
             self.optimiser.zero_grad()
             total += loss.detach()
-            progress(f"Epoch {epoch + 1} of {recipe.epochs}{self._last_figures()}", step + 1, steps)
-        return self._checked(accelerator.reduce(total, "mean").item() / len(batches))
+            progress(name, epoch * steps + step + 1, self.recipe.all_epochs * steps)
+        return self._checked(accelerator.reduce(total, "mean").item() / steps)
 
     @torch.no_grad()
     def _validate(self, examples: Examples) -> Row:

@@ -25,6 +25,11 @@ BUILT_IN = Path(__file__).parent / "recipes"
 UNLEARNED = {"summary", "limits", "sources", "workers", "compile"}
 """The settings that do not change the weights."""
 
+_NOT_SETTLED = {
+    *("flip", "vertical_flip", "padding", "zoom"),
+    *("lesion_free_crop", "lesion_crop", "hide_border", "border"),  # these guard against shortcuts
+}
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
 
@@ -109,6 +114,7 @@ class Recipe(Settings, frozen=True):
     size: Side
     start_size: Side | None = None  # pictures grow from this to `size`, which saves time
     epochs: PositiveInt
+    settle_epochs: NonNegativeInt = 0  # more of them: see `phase`
     patience: NonNegativeInt = 0  # with 0, every epoch runs and the last one is kept
     batch_size: Annotated[int, Field(ge=2)]  # for each process
     normal_repeats: PositiveInt = 1  # how often an epoch shows each normal frame
@@ -129,6 +135,27 @@ class Recipe(Settings, frozen=True):
     @property
     def task(self) -> Task:
         return task_of(self.network)
+
+    @property
+    def all_epochs(self) -> int:
+        return self.epochs + self.settle_epochs
+
+    def phase(self, epoch: int) -> tuple["Recipe", int]:
+        """The settings of an epoch, and its number among the epochs that share them.
+
+        A network settles on frames that are more like real ones, at a fine-tuning's rate.
+        """
+        if epoch < self.epochs:
+            return self, epoch
+        milder = {name: value / 2 for name, value in self.augment if name not in _NOT_SETTLED}
+        rate = self.optimiser.rate * self.optimiser.finetune_scale
+        changes = {
+            "epochs": self.settle_epochs,
+            "start_size": None,
+            "augment": self.augment.model_copy(update=milder),
+            "optimiser": self.optimiser.model_copy(update={"rate": rate}),
+        }
+        return self.model_copy(update=changes), epoch - self.epochs
 
 
 def recipe_names() -> list[str]:

@@ -35,8 +35,9 @@ def main(model: Path, evaluation: Path) -> None:
         }
         for source, figures in metrics.by_source.items()
     }
-    folder = shutil.copytree(model, SHIPPED / card.name, dirs_exist_ok=True)
-    write_card(folder, card.model_copy(update={"scores": card.scores | scores}))
+    name = card.name.removesuffix("-tuned")  # a model that started from a shipped one replaces it
+    folder = shutil.copytree(model, SHIPPED / name, dirs_exist_ok=True)
+    write_card(folder, card.model_copy(update={"name": name, "scores": card.scores | scores}))
 
 
 if __name__ == "__main__":

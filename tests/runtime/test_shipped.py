@@ -4,11 +4,13 @@ import endolens
 from endolens.runtime.card import find_model, read_card, shipped_names
 
 
-@pytest.mark.parametrize("name", ["polyp-fast", "capsule-bleeding"])
-def test_a_shipped_model_opens_and_credits_its_data(name):
+@pytest.mark.parametrize(
+    ("name", "millions"), [("polyp-fast", 5), ("capsule-bleeding", 5), ("polyp-accurate", 25)]
+)
+def test_a_shipped_model_opens_and_credits_its_data(name, millions):
     card = endolens.load(name).card
     assert card.name == name
-    assert card.parameters <= 5_000_000
+    assert card.parameters <= millions * 1_000_000
     assert card.precisions["f32"].passed
     assert all(source.credit and source.terms for source in card.data)
 

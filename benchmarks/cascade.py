@@ -23,7 +23,7 @@ from endolens.evaluation.crops import lesion_free_square
 from endolens.evaluation.overlap import dice, overlap
 from endolens.media.pictures import still
 from endolens.scanning.cascade import Cascade, Waiting
-from endolens.scanning.checker import CHECKER, READER, Checker
+from endolens.scanning.checker import Checker
 from endolens.scanning.linking import Linker
 from endolens.scanning.results import read_scan
 from endolens.scanning.tracks import Moment
@@ -100,7 +100,7 @@ def cost(video: Path, settings) -> None:
     line = ("scan", video, "--model", settings.model, "--precision", settings.precision)
     alone, checked = [], []
     for _ in range(settings.repeats):
-        for runs, options in ((alone, ["--no-check"]), (checked, ["--check", settings.check])):
+        for runs, options in ((alone, []), (checked, ["--check", settings.check])):
             with tempfile.TemporaryDirectory() as out:
                 runs.append(apart(command, *line, *options, "-o", out))
                 scan = read_scan(next(Path(out).glob("*/findings.json")).parent)
@@ -121,8 +121,8 @@ def cost(video: Path, settings) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=os.environ.get("ENDOLENS_DATA"))
-    parser.add_argument("--model", default=READER)
-    parser.add_argument("--check", default=CHECKER)
+    parser.add_argument("--model", default="polyp-fast")
+    parser.add_argument("--check", default="polyp-accurate")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--frames", type=int, help="validation frames: all by default, or 0")
     parser.add_argument("--video", type=Path, action="append", default=[])

@@ -54,11 +54,11 @@ def video(settings):
     yield Row(work, run, scan_in_python(path, settings, run), *against(*paper, run))
     yield Row("The same", "", "", *against(*decoding, run))
     yield growth(run, scan(film(settings, sizes.piece_s * sizes.pieces / 10), settings))
-    run = scan(path, settings, "--no-check")
-    yield Row("With `--no-check`", run, "", *against(*paper, run))
-    yield Row("The same", "", "", *against(*decoding, run))
-    run = scan(path, settings, "--no-check", "--precision=f32")
-    yield Row("With `--no-check --precision f32`", run, "", *against(*paper, run))
+    checked = scan(path, settings, "--check=polyp-accurate")
+    alone = "Without", f"{checked.seconds / run.seconds:.2f} times the time"
+    yield Row("With `--check polyp-accurate`", checked, "", *alone)
+    run = scan(path, settings, "--precision=f32")
+    yield Row("With `--precision f32`", run, "", *against(*paper, run))
 
 
 def sd(settings):

@@ -1,7 +1,6 @@
 import csv
 import json
 import math
-import shutil
 
 import pytest
 from support.checking import scene, strict_checker
@@ -157,24 +156,6 @@ def test_the_checker_is_loaded_for_the_first_finding_and_once(segmenter, strict,
     assert loads == [strict]
 
 
-def test_the_default_checks_only_video_read_by_the_default_model(
-    clip, segmenter, strict, tmp_path, monkeypatch
-):
-    shutil.copytree(segmenter, tmp_path / "weights/polyp-fast")
-    shutil.copytree(strict, tmp_path / "weights/polyp-accurate")
-    for module in (card, checker):
-        monkeypatch.setattr(module, "SHIPPED", tmp_path / "weights")
-    monkeypatch.setattr(checker, "CHECK_BY_DEFAULT", True)
-    image = still(tmp_path / "a.png", LEFT)
-
-    def is_checked(path, **options):
-        return endolens.scan(path, tmp_path / "out", **options).findings[0].check is not None
-
-    assert is_checked(clip) and is_checked(image, check=True)
-    assert not (is_checked(image) or is_checked(clip, check=False))
-    assert not is_checked(clip, model=segmenter)
-
-
 def test_an_unfit_checker_is_refused_before_any_work(clip, segmenter, classifier, tmp_path):
     ulcers = toy_segmenter(tmp_path / "ulcers", classes=("normal", "ulcer"))
     for check in (classifier, ulcers, "no-such-model"):
@@ -189,14 +170,13 @@ def test_a_checker_outlines_a_classifiers_box(strict, tmp_path):
     assert scan.findings[0].outline and box_iou(scan.findings[0].box_xyxy, LEFT) > 0.7
 
 
-def test_the_command_names_doubts_and_refuses_contrary_options(segmenter, strict, tmp_path):
+def test_the_command_names_doubts_and_refuses_an_unknown_device(segmenter, strict, tmp_path):
     image = still(tmp_path / "a.png", RIGHT, pale=[LEFT])
     line = list(map(str, ["scan", image, "-o", tmp_path, "--model", segmenter, "--check", strict]))
     said = CliRunner().invoke(app, line, catch_exceptions=False).stdout
     assert "2 findings in 1 frame; strict doubts 1." in said and said.count(", doubted") == 1
-    for more, message in ((["--no-check"], "either"), (["--device", "tpu"], "tpu")):
-        with pytest.raises(InputError, match=message):
-            CliRunner().invoke(app, line + more, catch_exceptions=False)
+    with pytest.raises(InputError, match="tpu"):
+        CliRunner().invoke(app, [*line, "--device", "tpu"], catch_exceptions=False)
 
 
 def test_conversions_carry_the_doubt(checked, tmp_path):

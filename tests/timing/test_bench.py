@@ -122,7 +122,6 @@ def test_a_users_own_inputs_are_scanned_whole(places, model, clip, tmp_path):
 def test_a_second_model_is_timed_and_named(model, clip, tmp_path):
     line = ["bench", str(clip), f"--model={model}", f"--check={toy_segmenter(tmp_path / 'other')}"]
     assert "toy + other" in CliRunner().invoke(app, line).output
-    assert isinstance(CliRunner().invoke(app, [*line, "--no-check"]).exception, InputError)
 
 
 def test_frames_that_were_not_read_do_not_count_as_speed(places, model, tmp_path):

@@ -29,7 +29,7 @@ def bench(
     out: str | Path | None = None,
     *,
     model: str | Path | None = None,
-    check: str | Path | bool | None = None,
+    check: str | Path | None = None,
     device: str = "cpu",
     precision: str = "auto",
     seconds: float = 5,

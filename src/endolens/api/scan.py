@@ -40,7 +40,7 @@ def scan(
     out: str | Path = "results",
     *,
     model: str | Path = "polyp-fast",
-    check: str | Path | bool | None = None,
+    check: str | Path | None = None,
     masks: bool = False,
     top: int | None = None,
     sensitivity: float | None = None,
@@ -55,8 +55,8 @@ def scan(
     A scan that was stopped goes on from where it was. Check `status` before you trust an empty
     list of findings. `synthetic` labels the result as not from a patient.
 
-    `check` is a second model, which ranks the findings that it doubts lower and outlines the
-    others: a name or folder, `True` for `polyp-accurate`, `False` for none, `None` for the default.
+    `check` is a second model, by name or folder, which ranks the findings that it doubts lower and
+    outlines the others.
     """
     options = Options(masks, top, treat_as, synthetic)
     path, study = Path(path), open_study(path)
@@ -73,7 +73,7 @@ def scan_many(
     out: str | Path = "results",
     *,
     model: str | Path = "polyp-fast",
-    check: str | Path | bool | None = None,
+    check: str | Path | None = None,
     masks: bool = False,
     top: int | None = None,
     sensitivity: float | None = None,
@@ -112,17 +112,11 @@ def scan_many(
 
 
 def _with_checker(
-    options: Options, reader: Model, check: str | Path | bool | None, precision: str
+    options: Options, reader: Model, check: str | Path | None, precision: str
 ) -> Options:
-    unasked = check is None
     if check is None:
-        check = checker.CHECK_BY_DEFAULT and checker.portable_name(reader.folder) == checker.READER
-    if check is False:
         return options
-    model = checker.CHECKER if check is True else check
-    second = checker.Checker.for_reader(reader, model, precision)
-    # In a folder of stills each finding is one frame, so a check would be most of the work.
-    return replace(options, checker=second, videos_only=unasked)
+    return replace(options, checker=checker.Checker.for_reader(reader, check, precision))
 
 
 def _open_all(paths: list[Path], progress: Progress) -> dict[Path, Study | Exception]:

@@ -29,7 +29,6 @@ def bench(
     check: Annotated[
         str | None, Option(metavar="MODEL", help="Have a second model check each finding.")
     ] = None,
-    no_check: Annotated[bool, Option("--no-check", help="Use no second model.")] = False,
     device: Device = "cpu",
     precision: Precision = "auto",
     seconds: Annotated[float, Option(help="About how long to scan each synthetic input.")] = 5,
@@ -37,16 +36,13 @@ def bench(
     """Measure how fast this machine scans."""
     from endolens.api.bench import bench as run
     from endolens.cli.terminal import print_table, progress_bar
-    from endolens.core.errors import InputError
 
-    if no_check and check is not None:
-        raise InputError("Give either --check or --no-check.")
     with progress_bar() as progress:
         result = run(
             inputs or (),
             out,
             model=model,
-            check=False if no_check else check,
+            check=check,
             device=device,
             precision=precision,
             seconds=seconds,

@@ -38,7 +38,6 @@ def scan(
             "Those that it doubts are ranked lower, and never hidden.",
         ),
     ] = None,
-    no_check: Annotated[bool, typer.Option("--no-check", help="Use no second model.")] = False,
     masks: Annotated[bool, typer.Option("--masks", help="Write a mask for every frame.")] = False,
     top: Annotated[
         int | None,
@@ -69,8 +68,6 @@ def scan(
     from endolens.cli.terminal import progress_bar
     from endolens.core.errors import InputError
 
-    if no_check and check is not None:
-        raise InputError("Give either --check or --no-check.")
     try:
         from endolens.api.scan import scan_many
 
@@ -79,7 +76,7 @@ def scan(
                 inputs,
                 out,
                 model=model,
-                check=False if no_check else check,
+                check=check,
                 masks=masks,
                 top=top,
                 sensitivity=sensitivity,

@@ -79,8 +79,7 @@ def claim_job(path: Path, source: Source, out: Path, model: Model, options: Opti
 
 
 def run_job(job: Job, study: Study, model: Model, progress: Progress = silent) -> Scan:
-    checker = job.options.checker_for(job.source)
-    key = scan_key(job.source, model, checker, job.options.top, job.options.masks)
+    key = scan_key(job.source, model, job.options.checker, job.options.top, job.options.masks)
     done = job.folder / _DONE
     with suppress(OSError, InputError):
         if done.read_text() == key:

@@ -18,10 +18,6 @@ from endolens.runtime.card import SHIPPED, Calibration, find_model, read_card
 from endolens.runtime.model import Model, choose_precision, load
 from endolens.scanning.summary import digest, summarise_card
 
-CHECK_BY_DEFAULT = False
-"""Whether `CHECKER` checks, unasked, what `READER` finds in a video."""
-READER, CHECKER = "polyp-fast", "polyp-accurate"
-
 _TURN = threading.Lock()  # the threads of a process share one loaded checker
 
 

@@ -28,16 +28,12 @@ class Options:
     treat_as: Arrangement | None = None
     synthetic: bool = False
     checker: Checker | None = None
-    videos_only: bool = False  # whether the checker leaves images and folders alone
 
     def __post_init__(self) -> None:
         if self.top is not None and self.top < 1:
             raise InputError(f"The number of findings to list must be at least 1, not {self.top}.")
         if self.treat_as not in (None, "stills", "sequence"):
             raise InputError(f"Frames are either 'stills' or a 'sequence', not {self.treat_as!r}.")
-
-    def checker_for(self, source: Source) -> Checker | None:
-        return self.checker if source.kind == "video" or not self.videos_only else None
 
 
 def load_scanner(
@@ -87,9 +83,8 @@ def scan_study(
     progress: Progress = silent,
 ) -> Scan:
     """Scan every frame, starting from the folder's checkpoint if it has one for this scan."""
-    checker = options.checker_for(source)
     with Recorder(
-        folder, source, model, checker=checker, top=options.top, masks=options.masks
+        folder, source, model, checker=options.checker, top=options.top, masks=options.masks
     ) as recorder:
         frames = study.frames(start=recorder.next_frame, ordered=source.kind != "stills")
         total, saved_at = study.frame_count, time.monotonic()

@@ -98,7 +98,7 @@ def test_doubt_changes_the_order_and_what_top_keeps(strict, tmp_path):
     (folder := tmp_path / "stills").mkdir()
     still(folder / "1.png", pale=[LEFT])
     still(folder / "2.png", LEFT)
-    for check, first in ((False, "1.png"), (strict, "2.png")):
+    for check, first in ((None, "1.png"), (strict, "2.png")):
         scan = endolens.scan(folder, tmp_path / first, model=sure, check=check, top=1)
         assert ([one.name for one in scan.findings], scan.report.omitted) == ([first], 1)
 

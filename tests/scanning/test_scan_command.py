@@ -92,7 +92,7 @@ def test_a_killed_or_interrupted_command_resumes(long_studies, classifier, tmp_p
         os.killpg(process.pid, signal.Signals[stop])
         _, errors = process.communicate(timeout=60)  # it returns once every worker has gone too
     if stop == "SIGINT":
-        assert (process.returncode, errors.count("\n")) == (130, 1)
+        assert (process.returncode, errors.count("\n")) == (130, 1), errors
     assert read_scan(out / "a").status == "incomplete"
     assert "did not finish" in (out / "index.html").read_text()
     seen = []
@@ -122,3 +122,23 @@ def test_a_scan_tries_no_connection_and_leaves_no_id(video, segmenter, tmp_path)
     assert "AF_INET" not in calls and "connect(" not in calls
     assert [path for path in home.rglob("*") if path.is_file()] == []
     assert len(read_scan(tmp_path / "out/colon").findings) == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_ctrl_c_is_quiet_while_a_worker_is_still_starting(long_studies, classifier, tmp_path):
+    script, starting = tmp_path / "scan.py", tmp_path / "starting"
+    script.write_text(
+        "import time\nfrom endolens.cli.main import main\nif __name__ == '__main__': main()\n"
+        f"else: open({str(starting)!r}, 'w').close(); time.sleep(1)"
+    )
+    line = [sys.executable, script, "scan", *long_studies, "--model", classifier, "--jobs", "2"]
+    with subprocess.Popen(
+        [*line, "-o", tmp_path / "out"], stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        while not starting.exists():
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.01)
+        time.sleep(0.3)
+        os.killpg(process.pid, signal.SIGINT)
+        _, errors = process.communicate(timeout=60)
+    assert (process.returncode, errors.count("\n")) == (130, 1), errors

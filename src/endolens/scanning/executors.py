@@ -101,16 +101,34 @@ class _Inline(Executor):
 def _processes(jobs: int) -> Iterator[Executor]:
     from concurrent.futures import ProcessPoolExecutor
 
+    class Pool(ProcessPoolExecutor):
+        def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+            with _ctrl_c_held():  # this may start a worker
+                return super().submit(fn, *args, **kwargs)
+
     # A fork would copy the inference runtime's threads in an unknown state.
     context = multiprocessing.get_context("spawn")
     lifeline, held = context.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(jobs, context, _start_worker, (lifeline,))
+    pool = Pool(jobs, context, _start_worker, (lifeline,))
     with lifeline, held, pool:
         try:
             yield pool
         except BaseException:
             held.close()
             raise
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A new process inherits this, so Ctrl-C cannot break into its imports. Windows has no such."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _start_worker(lifeline: "Connection") -> None:

@@ -11,7 +11,7 @@ from scipy.special import logit, softmax
 from torch import nn
 
 from endolens.core.files import file_digest
-from endolens.core.frames import NORMAL, Frame, Map, Mask
+from endolens.core.frames import NORMAL, Map, Mask, Pixels
 from endolens.core.predictions import enlarge
 from endolens.core.progress import Progress
 from endolens.datasets.samples import load_image
@@ -73,14 +73,15 @@ def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:
     for sample in plan.val:
         frame = still(load_image(sample))
         mask = read_truth(sample, frame, "segmentation")
-        truth = example_of(frame, mask, "segmentation", size).truth > 127
-        logits = _map(backend, frame, size)
+        example = example_of(frame, mask, "segmentation", size)
+        truth, logits = example.truth > 127, _map(backend, example.view)
         peaks.append(logits.max())
         lesion.append(bool(truth.any()))
         if truth.any():
             overlaps.append([dice(logits > logit(cut), truth) for cut in _MASK_THRESHOLDS])
             if box := lesion_free_square(mask > 0, frame.field_xyxy):
-                peaks.append(_map(backend, replace(frame, field_xyxy=box), size).max())
+                crop = preprocess(replace(frame, field_xyxy=box), size)
+                peaks.append(_map(backend, crop).max())
                 lesion.append(False)
     if len(set(lesion)) < 2:
         return _unfitted(plan.card)
@@ -91,8 +92,8 @@ def _fit_segmenter(backend: TorchBackend, plan: Plan) -> dict[str, object]:
     return changes | _thresholds(scores, np.array(lesion), plan)
 
 
-def _map(backend: TorchBackend, frame: Frame, size: int) -> Map:
-    return enlarge(backend.run(preprocess(frame, size))["logits"][0], (size, size))
+def _map(backend: TorchBackend, view: Pixels) -> Map:
+    return enlarge(backend.run(view)["logits"][0], view.shape[:2])
 
 
 def _fit_classifier(backend: TorchBackend, plan: Plan) -> dict[str, object]:

@@ -20,7 +20,7 @@ from endolens.training.batches import Batch, Epoch, stored_size
 from endolens.training.colours import recolour
 from endolens.training.examples import Examples, write_examples
 from endolens.training.learner import freeze, starting_graph
-from endolens.training.loop import Trainer
+from endolens.training.loop import Trainer, gpu_workers
 from endolens.training.plan import make_plan
 from endolens.training.recipe import load_recipe
 from endolens.training.tasks import loss_function
@@ -74,7 +74,8 @@ def plain_loop(plan, examples: Examples, device: torch.device, clock: Clock) -> 
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[recipe.optimiser.kind]
     optimiser = kind(graph.parameters(), recipe.optimiser.rate * recipe.optimiser.encoder_scale)
     loss_of, on_gpu = loss_function(plan, device), device.type == "cuda"
-    loader = DataLoader(Epoch(examples, recipe, 0), None, num_workers=8 * on_gpu, pin_memory=on_gpu)
+    workers = gpu_workers(1) if on_gpu else 0
+    loader = DataLoader(Epoch(examples, recipe, 0), None, num_workers=workers, pin_memory=on_gpu)
     for step, tensors in enumerate(loader, 1):
         batch = Batch(*(tensor.to(device) for tensor in tensors))
         batch = batch._replace(views=recolour(batch.views, recipe.augment))

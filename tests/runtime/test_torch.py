@@ -13,10 +13,10 @@ import endolens
 from endolens.core import errors
 from endolens.core.errors import InputError, ModelError
 from endolens.networks.registry import build_network
+from endolens.runtime.capture import needs_host
 from endolens.runtime.card import Parity, Preprocessing, find_model, read_card
 from endolens.runtime.gpu import gpu_backend
 from endolens.runtime.graph import Graph, TorchBackend, load_graph
-from endolens.runtime.lanes import needs_host
 from endolens.runtime.model import choose_precision
 from endolens.training.recipe import load_recipe
 
@@ -75,13 +75,16 @@ def test_a_network_can_be_captured_in_a_cuda_graph(name, monkeypatch):
     with torch.device("meta"):
         network = build_network(load_recipe(name).network, 3, pretrained=False)
     graph = Graph(network, Preprocessing(size=64)).to("meta").eval()
-    assert not needs_host(graph, torch.zeros(1, 64, 64, 3, dtype=torch.uint8, device="meta"))
+    image = torch.zeros(1, 64, 64, 3, dtype=torch.uint8, device="meta")
+    assert not needs_host(lambda: graph(image), image.device)
 
 
 def test_what_no_graph_can_hold_is_noticed():
-    assert needs_host(lambda x: x * x.max().item(), torch.ones(2))
-    assert needs_host(lambda x: x[x > 0], torch.ones(2))
-    assert needs_host(lambda x: x + torch.ones(2).to(x), torch.ones(2, device="meta"))
+    x, far = torch.ones(2), torch.ones(2, device="meta")
+    assert needs_host(lambda: x * x.max().item(), x.device)
+    assert needs_host(lambda: x[x > 0], x.device)
+    assert needs_host(lambda: x * x.new_tensor([1, 2]), x.device)
+    assert needs_host(lambda: far + torch.ones(2).to(far), far.device)
 
 
 def test_each_backend_needs_its_own_parity(monkeypatch):

@@ -15,6 +15,7 @@ from endolens.core.files import replacing
 from endolens.core.frames import Pixels
 from endolens.networks.outputs import Classification, Segmentation
 from endolens.networks.registry import NetworkConfig, build_network
+from endolens.runtime.bfloat import fold_norms, narrow
 from endolens.runtime.card import WEIGHTS, Card, Preprocessing, checked_weights, read_card
 from endolens.runtime.decode import Outputs
 from endolens.runtime.lanes import Lane
@@ -29,13 +30,16 @@ class Graph(nn.Module):
     def __init__(self, network: nn.Module, preprocessing: Preprocessing) -> None:
         super().__init__()
         self.network = network
-        mean, std = 255 * torch.tensor([preprocessing.mean, preprocessing.std]).view(2, 1, 3, 1, 1)
+        mean, std = 255 * torch.tensor([preprocessing.mean, preprocessing.std])
         self.register_buffer("mean", mean.clone(), persistent=False)
         self.register_buffer("scale", 1 / std, persistent=False)
 
     def forward(self, image: Tensor) -> Segmentation | Classification:
-        planes = image.permute(0, 3, 1, 2).float()
-        output: Segmentation | Classification = self.network((planes - self.mean) * self.scale)
+        # Whole rows vectorise, and a permute that comes last costs OpenVINO no copy.
+        width = image.shape[2]
+        rows = (image.flatten(2).float() - self.mean.repeat(width)) * self.scale.repeat(width)
+        planes = rows.view(image.shape).permute(0, 3, 1, 2)
+        output: Segmentation | Classification = self.network(planes)
         return output
 
 
@@ -75,9 +79,9 @@ class TorchBackend:
         self._device = graph.mean.device
         self._forward = partial(_forward, graph, precision == "bf16")
         self._idle: defaultdict[tuple[int, ...], list[Lane]] = defaultdict(list)
-        for part in graph.modules():
-            if precision == "bf16" and isinstance(part, nn.Conv2d | nn.Linear):
-                part.bfloat16()  # once, where autocast would do it for every batch
+        if precision == "bf16":
+            fold_norms(graph)
+            narrow(graph)
 
     def run(self, view: Pixels) -> Outputs:
         """One frame, as soon as possible. Several threads may call this at once."""

@@ -1,6 +1,7 @@
 """An epoch's batches. They depend on the seed and the epoch alone, so a resume is exact."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch.utils.data import Dataset
 from endolens.training.appearance import restyle
 from endolens.training.examples import Example, Examples, box_cxcywh
 from endolens.training.geometry import warp
-from endolens.training.grafts import erase, paste
+from endolens.training.grafts import erase, paste, transplant
 from endolens.training.recipe import Recipe
 from endolens.training.stains import BLEEDING, stain
 
@@ -54,7 +55,7 @@ class Epoch(Dataset[Batch]):
         self.recipe = recipe
         self.size = size_in_epoch(recipe, epoch)
         self.seed = [recipe.seed, epoch]
-        repeats = np.where(examples.normal, recipe.normal_repeats, 1)
+        repeats = recipe.repeats * np.where(examples.normal, recipe.normal_repeats, 1)
         rows = np.random.default_rng(self.seed).permutation(
             np.arange(len(examples)).repeat(repeats)
         )
@@ -76,6 +77,8 @@ class Epoch(Dataset[Batch]):
         example = self.examples[row]
         if soft and how.erase and rng.random() < how.erase:
             example = erase(example, rng)
+        if soft and how.transplant and rng.random() < how.transplant:
+            example = transplant(example, self.examples[int(rng.integers(len(self.examples)))], rng)
         example = warp(example, self.size, how, rng, soft=soft)
         # A classifier's frame has one label, so only a normal frame can take another's.
         if how.paste and (soft or self.examples.normal[row]) and rng.random() < how.paste:
@@ -89,3 +92,24 @@ class Epoch(Dataset[Batch]):
             example = stain(example, rng, blood=rng.random() < 0.6)
             label = self.examples.classes.index(BLEEDING) if example.truth.any() else label
         return restyle(example, how, rng), label
+
+
+class Course(Dataset[Batch]):
+    """The batches of every epoch in a row, so that workers start once and run ahead throughout."""
+
+    def __init__(self, examples: Examples, recipe: Recipe, rank: int = 0, ranks: int = 1) -> None:
+        self.recipe = recipe
+        self._make = partial(Epoch, examples, rank=rank, ranks=ranks)
+        self._held: dict[int, Epoch] = {}
+        self.steps = len(self.epoch(0))
+
+    def epoch(self, number: int) -> Epoch:
+        if number not in self._held:
+            self._held = {number: self._make(self.recipe.phase(number)[0], number)}
+        return self._held[number]
+
+    def __len__(self) -> int:
+        return self.recipe.all_epochs * self.steps
+
+    def __getitem__(self, step: int) -> Batch:
+        return self.epoch(step // self.steps)[step % self.steps]

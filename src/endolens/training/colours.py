@@ -25,11 +25,11 @@ def recolour(views: Tensor, how: Augment) -> Tensor:
         mix[row] = mix[row, torch.randperm(3)]
     slope = contrast**0.6
     scale, shift = (255 * gain * cast * part for part in (slope, 0.4 * (1 - slope)))
-    # A row of pixels at a time, since a last axis of three is too short to vectorise.
-    scale, shift = (part.repeat(1, 1, views.shape[2]) for part in (scale, shift))
     mix, gamma, scale, shift = (
         part.to(views.device, non_blocking=True) for part in (mix.mT / 255, gamma, scale, shift)
     )
+    # A row of pixels at a time, since a last axis of three is too short to vectorise.
+    scale, shift = (part.repeat(1, 1, views.shape[2]) for part in (scale, shift))
     rows: Tensor = (views.flatten(1, 2).float() @ mix).view(count, views.shape[1], -1)
     rows.clamp_(1e-6, 1).log_().mul_(gamma).exp_().mul_(scale).add_(shift)
     for row in _chosen(count, how.noise):

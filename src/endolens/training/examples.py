@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,9 +51,16 @@ class Examples:
         return len(self.labels)
 
     def __getitem__(self, row: int) -> Example:
-        # Mapped anew each time, so that a worker process is sent a path and not the pixels.
-        planes = np.load(self.path, mmap_mode="r")[row]
-        return Example(planes[:3].reshape(*planes.shape[1:], 3).copy(), np.array(planes[3]))
+        planes = self._rows[row]
+        return Example(planes[:3].reshape(*planes.shape[1:], 3).copy(), planes[3].copy())
+
+    @cached_property
+    def _rows(self) -> Plane:
+        return np.asarray(np.load(self.path, mmap_mode="r"))
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker process is sent the path and not the pixels."""
+        return {name: value for name, value in vars(self).items() if name != "_rows"}
 
 
 def write_examples(

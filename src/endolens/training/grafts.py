@@ -1,11 +1,14 @@
 """Augmentation that grafts one piece of mucosa onto another."""
 
+import math
+
 import cv2
 import numpy as np
 from cv2.typing import MatLike
 from numpy.random import Generator
 
 from endolens.core.frames import Map, Pixels
+from endolens.media.pictures import resize
 from endolens.training.examples import Example
 
 
@@ -55,12 +58,44 @@ def erase(example: Example, rng: Generator) -> Example:
     weight = cv2.blur(shape[1:-1, 1:-1].astype(np.float32), (2 * margin + 1,) * 2)
     if target is lesion:
         weight = np.maximum(weight, cv2.blur((truth[lesion] > 0).astype(np.float32), (3, 3)))
-    source = view[places[0]].astype(np.float32)
-    graft = source * _shading(view[target], weight) / _shading(view[places[0]], weight)
     view, truth = view.copy(), truth.copy()
-    view[target] = cv2.blendLinear(cv2.convertScaleAbs(graft), view[target], weight, 1 - weight)
-    truth[target] = 0
+    view[target], truth[target] = _grafted(view[places[0]], view[target], weight), 0
     return Example(view, truth)
+
+
+def transplant(host: Example, donor: Example, rng: Generator) -> Example:
+    """Set the donor's lesion into the host, small and in the host's light, as a far one looks.
+
+    Data sets hold few of those. A third of the time the patch is the donor's healthy mucosa, in
+    the same shape, so that its seam tells nothing.
+    """
+    x, y, width, height = cv2.boundingRect(donor.truth)
+    margin = max(width, height) // 4 + 2
+    source = np.s_[y - margin : y + height + margin, x - margin : x + width + margin]
+    outline = donor.truth[source]
+    if not width or outline.shape != (height + 2 * margin, width + 2 * margin):
+        return host  # no lesion, or one that the frame cuts off
+    side = len(host.view) * math.exp(rng.uniform(math.log(0.08), math.log(0.4)))
+    scale = min(1, side / max(outline.shape))
+    size_hw = (max(8, int(scale * len(outline))), max(8, int(scale * outline.shape[1])))
+    healthy = _free_places(donor, *size_hw, rng) if rng.random() < 1 / 3 else []
+    places = _free_places(host, *size_hw, rng)
+    if not places:
+        return host
+    outline = resize(outline, size_hw)
+    rim = np.ones((max(size_hw) // 14 * 2 + 1,) * 2)
+    weight = cv2.blur(cv2.dilate(outline, rim).astype(np.float32) / 255, rim.shape)
+    patch = donor.view[healthy[0]] if healthy else resize(donor.view[source], size_hw)
+    view, truth = host.view.copy(), host.truth.copy()
+    view[places[0]] = _grafted(patch, view[places[0]], weight)
+    truth[places[0]] = 0 if healthy else outline
+    return Example(view, truth)
+
+
+def _grafted(patch: Pixels, site: Pixels, weight: MatLike) -> MatLike:
+    """The site under the patch, which takes on the light around it."""
+    lit = patch.astype(np.float32) * _shading(site, weight) / _shading(patch, weight)
+    return cv2.blendLinear(cv2.convertScaleAbs(lit), site, weight, 1 - weight)
 
 
 def _free_places(

@@ -2,27 +2,41 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import cv2
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object, send_to_device
+from torch import Tensor
 from torch.utils.data import DataLoader
 
 from endolens.core.errors import EndolensError
 from endolens.core.files import replacing
 from endolens.core.progress import Progress
+from endolens.runtime.bfloat import narrow
 from endolens.runtime.graph import Graph
-from endolens.training.batches import Epoch, collate
+from endolens.scanning.executors import threads_per_job
+from endolens.training.batches import Batch, Course, collate
 from endolens.training.colours import recolour
 from endolens.training.depthwise import speed_up_depthwise
 from endolens.training.distillation import Student
 from endolens.training.examples import Examples
 from endolens.training.learner import freeze, make_optimiser, scheduled_rate
 from endolens.training.plan import Plan
+from endolens.training.replay import Learn, Replayed
 from endolens.training.tasks import Row, averaged, frame_figures, loss_function
+
+_MOST_WORKERS = 14
+
+
+def gpu_workers(ranks: int) -> int:
+    """How many processes make one GPU's batches. Two cores are left to feed it."""
+    cores = threads_per_job(min(ranks, torch.cuda.device_count()))
+    return max(1, min(cores - 2, _MOST_WORKERS))
 
 
 class Trainer:
@@ -47,8 +61,8 @@ class Trainer:
             for part in (*graph.modules(), *taught):
                 if hasattr(part, "fused_attn"):  # a CPU is faster at plain matrix products
                     part.fused_attn = False
-        else:
-            torch.backends.cudnn.benchmark = True
+        elif self.student.teacher and self._in_bf16():
+            narrow(self.student.teacher.graph)
         if plan.recipe.compile:
             graph.compile(mode="reduce-overhead", dynamic=False)
         if checkpoint.exists():
@@ -67,10 +81,15 @@ class Trainer:
         after_epoch: Callable[[list[Row]], None],
     ) -> None:
         """Train to the end from wherever the checkpoint stopped, and keep the chosen weights."""
+        ranks = self.accelerator.num_processes
+        course = Course(train, self.recipe, self.accelerator.process_index, ranks)
+        batches = self._load(course)
+        replays = self.device.type == "cuda" and ranks == 1 and not self.recipe.compile
+        learn: Learn = Replayed(self._learn, self.student) if replays else self._learn
         while not self._finished():
             started = time.perf_counter()
-            row: Row = {"epoch": len(self.history) + 1, "train_loss": self._train(train, progress)}
-            row |= self._validate(val)
+            loss = self._train(course, batches, learn, progress)
+            row: Row = {"epoch": len(self.history) + 1, "train_loss": loss} | self._validate(val)
             self.history.append(row | {"seconds": time.perf_counter() - started})
             if self.recipe.patience and len(val) and self._since_best() == 0:
                 self.best = {name: x.cpu().clone() for name, x in self.graph.state_dict().items()}
@@ -88,42 +107,51 @@ class Trainer:
         losses = [row["val_loss"] for row in self.history]
         return len(losses) - 1 - losses.index(min(losses))
 
-    def _train(self, examples: Examples, progress: Progress) -> float:
-        accelerator, epoch = self.accelerator, len(self.history)
-        recipe, in_phase = self.recipe.phase(epoch)
-        batches = Epoch(
-            examples, recipe, epoch, accelerator.process_index, accelerator.num_processes
-        )
-        on_cpu = self.device.type == "cpu"
+    def _load(self, course: Course) -> Iterator[Batch]:
+        """The batches that are still to come, on the device."""
+        on_gpu, workers = self.device.type == "cuda", self.recipe.workers
+        if workers is None:
+            workers = gpu_workers(self.accelerator.num_processes) if on_gpu else 0
         loader = DataLoader(
-            batches,
+            course,
             batch_size=None,
-            num_workers=(0 if on_cpu else 8) if recipe.workers is None else recipe.workers,
-            pin_memory=not on_cpu,
+            sampler=range(len(self.history) * course.steps, len(course)),
+            num_workers=workers,
+            pin_memory=on_gpu,
+            worker_init_fn=_one_thread,
+            generator=torch.Generator(),  # or else starting would draw from the epoch's seed
         )
-        torch.manual_seed(hash(tuple(batches.seed)))
+        return (send_to_device(batch, self.device, non_blocking=True) for batch in loader)
+
+    def _train(
+        self, course: Course, batches: Iterator[Batch], learn: Learn, progress: Progress
+    ) -> float:
+        epoch, steps = len(self.history), course.steps
+        recipe, in_phase = self.recipe.phase(epoch)
+        torch.manual_seed(hash(tuple(course.epoch(epoch).seed)))
         self.graph.train()
         for part in self.frozen:
             part.eval()
-        steps, total = len(batches), torch.zeros((), device=self.device)
+        total = torch.zeros((), device=self.device)
         name = f"Epoch {epoch + 1} of {self.recipe.all_epochs}{self._last_figures()}"
-        for step, batch in enumerate(loader):
+        for step, batch in enumerate(islice(batches, steps)):
             rate = scheduled_rate(recipe.optimiser, in_phase * steps + step, recipe.epochs * steps)
             for group in self.optimiser.param_groups:
                 group["lr"] = group["scale"] * rate
-            batch = send_to_device(batch, self.device, non_blocking=True)
-            plain, batch = batch.views, batch._replace(views=recolour(batch.views, recipe.augment))
-            with self._autocast():
-                output, lesson = self.parallel(batch.views, plain)
-            loss = self.loss(output, batch) + lesson
-            accelerator.backward(loss)
-            if recipe.optimiser.clip_norm:
-                accelerator.clip_grad_norm_(self.student.parameters(), recipe.optimiser.clip_norm)
+            total += learn(batch._replace(views=recolour(batch.views, recipe.augment)), batch.views)
             self.optimiser.step()
-            self.optimiser.zero_grad()
-            total += loss.detach()
-            progress(name, epoch * steps + step + 1, self.recipe.all_epochs * steps)
-        return self._checked(accelerator.reduce(total, "mean").item() / steps)
+            progress(name, epoch * steps + step + 1, len(course))
+        return self._checked(self.accelerator.reduce(total, "mean").item() / steps)
+
+    def _learn(self, batch: Batch, plain: Tensor) -> Tensor:
+        self.optimiser.zero_grad()
+        with self._autocast():
+            output, lesson = self.parallel(batch.views, plain)
+        loss: Tensor = self.loss(output, batch) + lesson
+        self.accelerator.backward(loss)
+        if limit := self.recipe.optimiser.clip_norm:
+            self.accelerator.clip_grad_norm_(self.student.parameters(), limit)
+        return loss.detach()
 
     @torch.no_grad()
     def _validate(self, examples: Examples) -> Row:
@@ -136,7 +164,7 @@ class Trainer:
             batch = collate([examples[n] for n in chosen], [examples.labels[n] for n in chosen])
             batch = send_to_device(batch, self.device)
             with self._autocast():
-                output = self.graph(batch.views)
+                output = self.graph.forward(batch.views)  # not compiled again for these shapes
             loss = self.loss(output, batch).item()
             rows += [row | {"val_loss": loss} for row in frame_figures(output, batch)]
         figures = averaged(gather_object(rows))
@@ -144,13 +172,17 @@ class Trainer:
         return figures
 
     def _autocast(self) -> torch.autocast:
+        # A cached cast would be freed while a CUDA graph still reads it.
+        wanted = self._in_bf16()
+        return torch.autocast(self.device.type, torch.bfloat16, wanted, cache_enabled=False)
+
+    def _in_bf16(self) -> bool:
         native = (
             torch.cuda.is_bf16_supported(including_emulation=False)
             if self.device.type == "cuda"
             else self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         )
-        wanted = self.recipe.precision == "bf16" or (self.recipe.precision == "auto" and native)
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=wanted)
+        return self.recipe.precision == "bf16" or (self.recipe.precision == "auto" and native)
 
     def _checked(self, loss: float) -> float:
         if not math.isfinite(loss):
@@ -176,3 +208,7 @@ class Trainer:
         }
         with replacing(self.checkpoint) as partial:
             torch.save(state, partial)
+
+
+def _one_thread(worker: int) -> None:
+    cv2.setNumThreads(0)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torchvision.transforms.v2.functional import rgb_to_grayscale
 
 from endolens.networks.encoders import resize
 from endolens.networks.outputs import Classification, Segmentation
@@ -68,8 +69,8 @@ def segmentation_loss(output: Segmentation, batch: Batch, settings: Loss) -> Ten
         logits = torch.cat([logits, *(resize(side.float(), truth) for side in output.sides)], 1)
     loss = settings.final_weight * map_loss(logits, truth.expand_as(logits))
     if output.reconstruction is not None:
-        grey = batch.views.float() @ truth.new_tensor([0.299, 0.587, 0.114]) / 255
-        loss = loss + _bce(output.reconstruction.float(), grey[:, None])
+        grey = rgb_to_grayscale(batch.views.permute(0, 3, 1, 2) / 255)
+        loss = loss + _bce(output.reconstruction.float(), grey)
     if settings.side_weight:
         for side in output.sides:
             loss = loss + settings.side_weight * map_loss(resize(side.float(), truth), truth)

@@ -79,6 +79,7 @@ class Augment(Settings, frozen=True):
     paste: Share = 0.0  # a piece of another picture: its lesion if it has one
     stain: Share = 0.0  # blood or bile on a normal frame, for a classifier with `bleeding`
     erase: Share = 0.0  # for a segmenter: a patch of mucosa, on the lesion or beside it
+    transplant: Share = 0.0  # for a segmenter: another frame's lesion, small and in this light
     light: NonNegativeFloat = 0.0
     colour: NonNegativeFloat = 0.0
     blur: Share = 0.0
@@ -117,15 +118,16 @@ class Recipe(Settings, frozen=True):
     settle_epochs: NonNegativeInt = 0  # more of them: see `phase`
     patience: NonNegativeInt = 0  # with 0, every epoch runs and the last one is kept
     batch_size: Annotated[int, Field(ge=2)]  # for each process
-    normal_repeats: PositiveInt = 1  # how often an epoch shows each normal frame
+    repeats: PositiveInt = 1  # how often an epoch shows each frame
+    normal_repeats: PositiveInt = 1  # how many times more often it shows a normal one
     frozen: tuple[str, ...] = ()  # modules and parameters that do not learn
     box_head_only: bool = False
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.1  # held out if no row is marked `val`
     sensitivity: Annotated[float, Field(gt=0, le=1)] | None = None  # or else Youden's threshold
     seed: NonNegativeInt = 0
     precision: Literal["auto", "f32", "bf16"] = "auto"
-    workers: NonNegativeInt | None = None  # by default none on a CPU, and a few for a GPU
-    compile: bool = False  # by torch.compile, with CUDA graphs on a GPU
+    workers: NonNegativeInt | None = None  # by default none on a CPU, and the spare cores for a GPU
+    compile: bool = False  # by torch.compile
     optimiser: Optimiser = Optimiser()
     loss: Loss = Loss()
     augment: Augment = Augment()

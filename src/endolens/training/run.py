@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import torch
 from accelerate import Accelerator
 
 from endolens.core.errors import InputError
@@ -19,6 +18,7 @@ from endolens.core.progress import Progress, silent
 from endolens.core.tables import write_csv
 from endolens.datasets.samples import Sample
 from endolens.runtime.card import CARD, find_model
+from endolens.runtime.gpu import gpu_precisions
 from endolens.training.batches import stored_size
 from endolens.training.examples import Examples, write_examples
 from endolens.training.learner import starting_graph
@@ -99,6 +99,7 @@ def train_model(
             train = _examples(store / "train", rows, plan, stored_size(recipe), progress)
             val = _examples(store / "val", plan.val, plan, recipe.size, progress)
         trainer.fit(train, val, progress, record)
+        del train, val  # Windows cannot delete a file that is mapped
         if accelerator.is_main_process:
             from endolens.training.finish import finish_model
 
@@ -115,8 +116,8 @@ def _accelerator(device: str) -> Accelerator:
         raise InputError(
             f"The device is auto, cpu or cuda, not {device!r}. CUDA_VISIBLE_DEVICES picks a GPU."
         )
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("PyTorch finds no CUDA device. Check its build and the driver.")
+    if device == "cuda":
+        gpu_precisions(device)  # refuses a GPU that is not there
     return Accelerator(cpu=device == "cpu", mixed_precision="no")  # the loop chooses the precision
 
 

@@ -10,6 +10,7 @@ from endolens.datasets.dataset import Dataset, Problem
 from endolens.datasets.duplicates import Copies, find_copies, read_each
 from endolens.datasets.inspection import inspect
 from endolens.datasets.leaks import Leak, group_leaks, picture_leaks
+from endolens.datasets.likeness import Thumbnail
 from endolens.datasets.names import BOTH
 from endolens.datasets.samples import SPLITS, UNLABELLED, Sample, group_key
 
@@ -40,10 +41,18 @@ class Audit:
 
 def audit(dataset: Dataset, progress: Progress = silent) -> Audit:
     samples = dataset.samples
-    inspections = read_each(inspect, samples, progress)
-    thumbnails = [found.thumbnail for found in inspections]
-    classes = [found.kind for found in inspections]
-    copies = find_copies(samples, thumbnails)
+    classes: list[str] = []
+    readable: list[bool] = []
+    faults: list[Problem] = []
+
+    def thumbnails() -> Iterator[Thumbnail | None]:
+        for found in read_each(inspect, samples, progress):
+            classes.append(found.kind)
+            readable.append(found.thumbnail is not None)
+            faults.extend(found.problems)
+            yield found.thumbnail
+
+    copies = find_copies(samples, thumbnails())
     leaks = [*picture_leaks(samples, copies), *group_leaks(samples)]
     problems = [
         *(
@@ -51,7 +60,7 @@ def audit(dataset: Dataset, progress: Progress = silent) -> Audit:
             for leak in leaks
         ),
         *dataset.problems,
-        *(problem for found in inspections for problem in found.problems),
+        *faults,
         *_overlaps(samples, copies),
         *_repeats(samples, classes, copies),
         *_unoutlined(samples),
@@ -59,7 +68,7 @@ def audit(dataset: Dataset, progress: Progress = silent) -> Audit:
         *patient_gaps(samples),
     ]
     problems = sorted(dict.fromkeys(problems), key=lambda problem: not problem.error)
-    return Audit(dataset, classes, [t is not None for t in thumbnails], copies, leaks, problems)
+    return Audit(dataset, classes, readable, copies, leaks, problems)
 
 
 def count_patients(samples: Sequence[Sample]) -> int:

@@ -7,7 +7,8 @@ from typing import Literal
 
 from endolens.core.progress import Progress, silent
 from endolens.datasets.dataset import refuse
-from endolens.datasets.duplicates import Copies, find_copies, read_thumbnails
+from endolens.datasets.duplicates import Copies, find_copies, read_each
+from endolens.datasets.likeness import thumbnail
 from endolens.datasets.samples import SPLITS, Sample, group_key, load_image
 
 
@@ -30,10 +31,7 @@ def find_leaks(samples: Sequence[Sample], *, progress: Progress = silent) -> lis
     samples = [sample for sample in samples if sample.split]
     if len({sample.split for sample in samples}) < 2:
         return []
-    thumbnails = read_thumbnails(samples, progress)
-    for sample, thumb in zip(samples, thumbnails, strict=True):
-        if thumb is None:
-            load_image(sample)
+    thumbnails = read_each(lambda sample: thumbnail(load_image(sample)), samples, progress)
     return [*picture_leaks(samples, find_copies(samples, thumbnails)), *group_leaks(samples)]
 
 

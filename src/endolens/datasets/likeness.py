@@ -4,6 +4,7 @@ Frames from one endoscope share their border, side panel and colour, which is al
 hash sees. Here the fine detail must agree in every part of the picture.
 """
 
+import struct
 import zlib
 from dataclasses import dataclass
 
@@ -13,13 +14,14 @@ from numpy.typing import NDArray
 
 from endolens.core.frames import Map, Pixels, Size
 
-_SIDE = 64
+SIDE = 64
 _TILES = 8
 _DARK = 20  # grey levels under this are border, not tissue
 _NOISE = 4.0  # the squared grey levels that recompression may add to a thumbnail
 _MISMATCH = 0.25  # 0 for a copy, 1 for unrelated detail; a video's next frame is mostly over 0.3
 _NEARBY = np.ones((5, 5), np.uint8)
 _TINY = 48  # a picture with a shorter side has no fine detail
+_WAVES = np.cos(np.outer(np.arange(2, 10), np.arange(32) + 0.5) * np.pi / 32).astype(np.float32)
 
 TURNS = [(swap, down, across) for swap in (0, 1) for down in (1, -1) for across in (1, -1)]
 """The eight flips and quarter turns: whether to transpose, then the direction of each axis."""
@@ -32,11 +34,13 @@ class Thumbnail:
     size_hw: Size
     grey: NDArray[np.uint8]
     colour: Pixels
+    spectrum: Map
 
     @property
-    def key(self) -> tuple[Size, int, int]:
+    def key(self) -> bytes:
         """Equal for identical pictures."""
-        return self.size_hw, zlib.crc32(self.grey.data), zlib.crc32(self.colour.data)
+        sums = zlib.crc32(self.grey.data), zlib.crc32(self.colour.data)
+        return struct.pack("4I", *self.size_hw, *sums)
 
     @property
     def blank(self) -> bool:
@@ -47,12 +51,12 @@ class Thumbnail:
 
 def thumbnail(rgb: Pixels) -> Thumbnail:
     # Halving has a fast path, and is several times quicker than one area resize.
-    side = _SIDE * (4 if max(rgb.shape) > 6 * _SIDE else 2)
+    side = SIDE * (4 if max(rgb.shape) > 6 * SIDE else 2)
     small = cv2.resize(rgb, (side, side), interpolation=cv2.INTER_LINEAR)
-    while len(small) > _SIDE:
+    while len(small) > SIDE:
         small = _halve(small)
-    grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    return Thumbnail(rgb.shape[:2], np.asarray(grey, np.uint8), _halve(_halve(small)))
+    grey = np.asarray(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), np.uint8)
+    return Thumbnail(rgb.shape[:2], grey, _halve(_halve(small)), _spectrum(grey))
 
 
 def _halve(picture: cv2.typing.MatLike) -> Pixels:
@@ -60,16 +64,12 @@ def _halve(picture: cv2.typing.MatLike) -> Pixels:
     return np.asarray(half, np.uint8)
 
 
-def spectra(thumbnails: list[Thumbnail]) -> Map:
-    """Unit 8 x 8 cosine transforms of the detail. A flip changes only their signs."""
-    waves = np.cos(np.outer(np.arange(2, 10), np.arange(32) + 0.5) * np.pi / 32).astype(np.float32)
-    result = np.empty((len(thumbnails), 8, 8), np.float32)
-    for row, thumb in zip(result, thumbnails, strict=True):
-        detail = _detail(_halve(thumb.grey))
-        # Limited, so that the border's edge counts no more than a fold of mucosa.
-        row[:] = waves @ (detail / (np.abs(detail) + 8)) @ waves.T
-    result /= np.linalg.norm(result, axis=(1, 2), keepdims=True) + 1e-6
-    return result
+def _spectrum(grey: NDArray[np.uint8]) -> Map:
+    """A unit 8 x 8 cosine transform of the detail. A flip changes only its signs."""
+    detail = _detail(_halve(grey))
+    # Limited, so that the border's edge counts no more than a fold of mucosa.
+    waves = _WAVES @ (detail / (np.abs(detail) + 8)) @ _WAVES.T
+    return np.asarray(waves / (np.sqrt((waves * waves).sum()) + np.float32(1e-6)))
 
 
 def _detail(grey: NDArray[np.uint8]) -> Map:

@@ -1,6 +1,7 @@
 """What the names of classes, splits and folders mean."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping
 
 from endolens.core.frames import NORMAL
@@ -55,7 +56,7 @@ class Classes:
         if whole in self._rename:
             return self._rename[whole]
         classes = {self._rename.get(name, name) for name in parts}
-        return BOTH.join(sorted(classes - {NORMAL} or classes)) or None
+        return sys.intern(BOTH.join(sorted(classes - {NORMAL} or classes))) or None
 
     @property
     def unmet(self) -> list[str]:

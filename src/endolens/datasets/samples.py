@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 from unicodedata import normalize
@@ -56,9 +57,12 @@ def group_key(sample: Sample) -> str | None:
 
     Case and a number's spare zeros do not count, since spreadsheets change them.
     """
-    if sample.group is None:
-        return None
-    name = clean_label(sample.group) or ""
+    return None if sample.group is None else _identity(sample.group)
+
+
+@lru_cache(4096)
+def _identity(group: str) -> str:
+    name = clean_label(group) or ""
     number = re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", name)
     return number[1] if number else name
 

@@ -1,11 +1,13 @@
 """Joining numbered things into sets."""
 
+from array import array
+
 
 class Unions:
     """Disjoint sets of the numbers below `count`. A set is known by its smallest member."""
 
     def __init__(self, count: int) -> None:
-        self._parents = list(range(count))
+        self._parents = array("q", range(count))
 
     def find(self, member: int) -> int:
         parents = self._parents

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 
 from endolens.core.errors import InputError
-from endolens.core.files import write_text
+from endolens.core.files import replacing
 from endolens.datasets.audit import Audit, count_patients
+from endolens.datasets.dataset import Problem
 from endolens.datasets.samples import Sample, fit_mask, load_image, stored_mask
 from endolens.evaluation.agreement import Agreement
 from endolens.reports.audit_tables import agreement_table, audit_tables
@@ -61,17 +62,11 @@ def write_audit(audit: Audit, agreement: Agreement | None, out: Path) -> Path:
         },
         "agreement": agreement
         and {name: {"value": value, "n": n} for name, (value, n) in agreement.figures.items()},
-        "problems": [
-            {
-                "kind": p.kind,
-                "error": p.error,
-                "message": p.message,
-                "images": [*map(str, p.images)],
-            }
-            for p in audit.problems
-        ],
+        "problems": audit.problems,
     }
-    write_text(out / RECORD, json.dumps(record, indent=1))
+    # Piece by piece, since there can be a problem for every image.
+    with replacing(out / RECORD) as path, path.open("w", encoding="utf-8", newline="") as file:
+        json.dump(record, file, indent=1, default=_entry)
     return out / PAGE
 
 
@@ -83,6 +78,15 @@ def shortener(audit: Audit) -> Callable[[object], str]:
     except ValueError:  # on different drives
         return str
     return str if common == common.parent else lambda x: str(x).replace(f"{common}{os.sep}", "")
+
+
+def _entry(problem: Problem) -> dict[str, object]:
+    return {
+        "kind": problem.kind,
+        "error": problem.error,
+        "message": problem.message,
+        "images": [*map(str, problem.images)],
+    }
 
 
 def _picture(sample: Sample, second: Sample | None = None) -> str | None:

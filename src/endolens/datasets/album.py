@@ -1,0 +1,43 @@
+"""Thumbnails in a temporary file, since a large data set's would fill the memory."""
+
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from endolens.core.frames import Map
+from endolens.datasets.likeness import SIDE, Thumbnail
+
+_PAGE = np.dtype(
+    [
+        ("spectrum", np.float32, (8, 8)),  # first, so that it can be read alone
+        ("size_hw", np.int32, 2),
+        ("grey", np.uint8, (SIDE, SIDE)),
+        ("colour", np.uint8, (SIDE // 4, SIDE // 4, 3)),
+    ]
+)
+
+
+class Album:
+    """A page for each sample's position. For one thread at a time."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def __setitem__(self, index: int, thumb: Thumbnail) -> None:
+        page = np.array((thumb.spectrum, thumb.size_hw, thumb.grey, thumb.colour), _PAGE)
+        self._file.seek(index * _PAGE.itemsize)
+        self._file.write(page.tobytes())
+
+    def __getitem__(self, index: int) -> Thumbnail:
+        spectrum, size_hw, grey, colour = np.frombuffer(self._read(index, _PAGE), _PAGE).item()
+        return Thumbnail(tuple(size_hw.tolist()), grey, colour, spectrum)
+
+    def spectra(self, indices: NDArray[np.intp]) -> Map:
+        kind = _PAGE["spectrum"]
+        rows = (np.frombuffer(self._read(int(index), kind), kind)[0] for index in indices)
+        return np.fromiter(rows, kind, len(indices))
+
+    def _read(self, index: int, kind: np.dtype[np.void]) -> bytes:
+        self._file.seek(index * _PAGE.itemsize)
+        return self._file.read(kind.itemsize)

@@ -18,7 +18,8 @@ from endolens.evaluation.results import Estimate, Estimates, Floats
 
 RESAMPLES = 2000
 TAIL = 0.025
-_CELLS = 4_000_000  # rows times resamples that are held at once
+_CELLS = 200_000  # rows times resamples that are held at once
+_LEAST_STEP = 20  # resamples, since each step also reads every column once
 
 Indices = NDArray[np.intp]
 
@@ -38,7 +39,8 @@ class Draws:
     def tally(self, bins: Indices, size: int, values: NDArray[Any]) -> Floats:
         """The column's sum within each bin: bins by resamples."""
         cells = (values[self.rows].astype(float), (bins[self.rows], self.patient))
-        return np.asarray(sparse.csr_array(cells, shape=(size, len(self.counts))) @ self.counts)
+        sums = sparse.coo_array(cells, shape=(size, len(self.counts))) @ self.counts
+        return np.reshape(sums, (size, -1))
 
     def weights(self) -> Floats:
         """How often each row was drawn: rows by resamples."""
@@ -108,7 +110,7 @@ def resample(
     values = {name: np.empty((len(strata), 1 + RESAMPLES)) for name in metrics}
     size = len(np.unique(patient[members]))
     with np.errstate(divide="ignore", invalid="ignore"):
-        for span, counts in _counts(size, step=max(1, _CELLS // len(members))):
+        for span, counts in _counts(size, step=max(_LEAST_STEP, _CELLS // len(members))):
             for index, rows in enumerate(strata):
                 draws = Draws(rows, local[index], counts)
                 for name, metric in metrics.items():

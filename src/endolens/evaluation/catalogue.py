@@ -12,6 +12,7 @@ from endolens.evaluation.results import Columns, Floats, names_of
 
 _MASK_MEANS = ("dice", "iou", "miou", "precision", "recall", "f2", "hd95", "mae")
 _PRANET_MEANS = ("dice", "iou", "weighted_f", "s", "mean_e", "mae")
+_CURVES = 256  # that are copied at once
 
 
 def patients_of(columns: Columns) -> Indices:
@@ -124,10 +125,13 @@ def _pranet(columns: Columns) -> dict[str, Metric]:
 
 def _peak(curves: Floats) -> Metric:
     """The highest point of the mean curve."""
-    measured, filled = ~np.isnan(curves[:, 0]), np.nan_to_num(curves)
+    measured = ~np.isnan(curves[:, 0])
 
     def statistic(draws: Draws) -> Floats:
-        sums = filled[draws.rows].T @ draws.weights()
+        places = np.flatnonzero(measured[draws.rows])
+        sums = np.zeros((curves.shape[1], draws.counts.shape[1]))
+        for part in np.array_split(places, 1 + len(places) // _CURVES):
+            sums += curves[draws.rows[part]].astype(float).T @ draws.counts[draws.patient[part]]
         return np.asarray(sums.max(axis=0) / draws.total(measured))
 
     return Metric(statistic, (measured,))

@@ -1,5 +1,7 @@
 """Lesion-free crops: healthy mucosa from frames that hold a lesion somewhere else."""
 
+from bisect import bisect
+
 import cv2
 import numpy as np
 
@@ -15,18 +17,22 @@ def lesion_free_square(mask: Mask, field_xyxy: Box) -> Box | None:
     Of several equally large squares, the one nearest to the field's centre is chosen.
     """
     left, top, right, bottom = field_xyxy
-    # Pixels beyond the field count as lesion, so that the square stays inside it.
-    free = np.pad(~mask[top:bottom, left:right], 1).view(np.uint8)
-    # A pixel at chessboard distance d from the lesion is the centre of a free square of 2d - 1.
-    distance = cv2.distanceTransform(free, cv2.DIST_C, 3)[1:-1, 1:-1]
-    reach = int(distance.max(initial=0))
-    centres = distance == reach
-    # Four such centres in a block make a square of an even side, one pixel larger.
-    blocks = centres[:-1, :-1] & centres[1:, :-1] & centres[:-1, 1:] & centres[1:, 1:]
-    side, centres = (2 * reach, blocks) if blocks.any() else (2 * reach - 1, centres)
-    if side < MINIMUM_SIDE:
+    lesion = mask[top:bottom, left:right]
+    sides = range(MINIMUM_SIDE, min(lesion.shape) + 1)
+    if not sides:
         return None
-    corners = np.argwhere(centres) - (reach - 1)
-    offsets = corners + (side - np.array(distance.shape)) / 2
+    sums = cv2.integral(lesion.view(np.uint8))
+
+    def free(side: int) -> Mask:
+        """The top left corners of the squares with this side that hold no lesion."""
+        strips = sums[side:] - sums[:-side]
+        return np.asarray(strips[:, side:] == strips[:, :-side])
+
+    fitting = bisect(sides, False, key=lambda side: not free(side).any())
+    if not fitting:
+        return None
+    side = sides[fitting - 1]
+    corners = np.argwhere(free(side))
+    offsets = corners + (side - np.array(lesion.shape)) / 2
     y, x = map(int, corners[np.square(offsets).sum(axis=1).argmin()])
     return left + x, top + y, left + x + side, top + y + side

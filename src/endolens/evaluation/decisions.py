@@ -100,17 +100,19 @@ class Decisions:
 
 def auc(true: Mask, scores: Floats) -> Metric:
     """The chance that a true row scores above another row, with ties counting a half."""
-    # Odd bins hold the true rows' distinct scores, and even bins what lies between them.
     steps = np.unique(scores[true])
-    bins = np.searchsorted(steps, scores, "left") + np.searchsorted(steps, scores, "right")
+    # For each row, the first of the true rows' scores that reaches it, and the first that beats it.
+    reached, passed = (steps.searchsorted(scores, side) for side in ("left", "right"))
+    size, other = len(steps) + 1, ~true
 
     def statistic(draws: Draws) -> Floats:
-        ours = draws.tally(bins // 2, len(steps) + 1, true)[:-1]
-        others = draws.tally(bins, 2 * len(steps) + 1, ~true)
-        beaten = others.cumsum(axis=0)[1::2] - others[1::2] / 2
-        return np.asarray((ours * beaten).sum(axis=0) / ours.sum(axis=0) / others.sum(axis=0))
+        points = draws.tally(reached, size, other)  # a win earns two, and a tie one
+        points += draws.tally(passed, size, other)
+        points.cumsum(axis=0, out=points)
+        ours = draws.tally(reached, size, true)
+        return np.asarray(np.einsum("sr,sr->r", ours, points) / ours.sum(axis=0) / points[-1])
 
-    return Metric(lru_cache(maxsize=1)(statistic), (true, ~true))
+    return Metric(lru_cache(maxsize=1)(statistic), (true, other))
 
 
 def macro_auc(each: Sequence[Metric]) -> Metric:

@@ -14,7 +14,7 @@ from endolens.evaluation import rows
 from endolens.evaluation.crops import lesion_free_square
 from endolens.evaluation.ledger import Evaluation, Ledger
 from endolens.evaluation.overlap import dice
-from endolens.evaluation.results import Row, Training, to_columns
+from endolens.evaluation.results import Row, Rows, Training
 from endolens.evaluation.robustness import CHANGES, measure_changes
 from endolens.media.pictures import still
 from endolens.runtime.card import Card
@@ -62,7 +62,7 @@ def evaluate_model(
     )
     if not robustness:
         return evaluation
-    changed = {name: to_columns(answers) for name, answers in examiner.changed.items()}
+    changed = {name: answers.columns() for name, answers in examiner.changed.items()}
     update = {"robustness": measure_changes(evaluation.columns, changed)}
     return replace(evaluation, metrics=evaluation.metrics.model_copy(update=update))
 
@@ -83,7 +83,7 @@ class _Examiner:
     ) -> None:
         self.card, self.ledger, self.protocol = card, ledger, protocol
         self.segments = card.task == "segmentation"
-        self.changed: dict[str, list[Row]] = {name: [] for name in changes}
+        self.changed = {name: Rows(len(ledger.samples)) for name in changes}
 
     def questions(self, index: int) -> Iterator[Question]:
         sample = self.ledger.samples[index]
@@ -101,7 +101,7 @@ class _Examiner:
         yield frame, partial(self._record, index, lesion, label, truth)
         if truth is not None and (square := lesion_free_square(truth, frame.field_xyxy)):
             crop: Pixels = rgb[square[1] : square[3], square[0] : square[2]].copy()
-            yield still(crop), partial(self._record_crop, index)
+            yield still(crop), self._record_crop
         for name in self.changed:
             change = CHANGES[name]
             moved = None if truth is None else change.mask(truth, frame.field_xyxy)
@@ -111,18 +111,18 @@ class _Examiner:
     def _record(
         self, index: int, lesion: bool, label: str | None, truth: Mask | None, answer: Prediction
     ) -> None:
-        box = answer.best.box_xyxy
+        true_boxes = self.ledger.samples[index].boxes
         row = {"lesion": lesion, "score": answer.score, "flagged": answer.flagged}
         if label is None:
             scored = rows.score_mask(answer.mask(), answer.probabilities(), truth, self.protocol)
         else:
             chosen = rows.score_class(label, answer.class_scores, answer.flagged)
-            scored = rows.Scored(chosen, [rows.box_shape(box)] if answer.flagged else ())
-        row |= scored.row | rows.score_box(box, self.ledger.samples[index].boxes)
-        self.ledger.scored[index] = replace(scored, row=row)
+            scored = rows.Scored(chosen, [rows.box_shape(found.box_xyxy) for found in answer.detections])
+        row |= scored.row | rows.score_box(answer.best.box_xyxy if true_boxes else None, true_boxes)
+        self.ledger.enter(index, replace(scored, row=row))
 
-    def _record_crop(self, index: int, answer: Prediction) -> None:
-        self.ledger.scored[index].row["crop_flagged"] = answer.flagged
+    def _record_crop(self, answer: Prediction) -> None:
+        self.ledger.rows.amend({"crop_flagged": answer.flagged})
 
     def _record_change(
         self, name: str, label: str | None, truth: Mask | None, answer: Prediction

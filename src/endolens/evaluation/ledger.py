@@ -1,5 +1,6 @@
 """The account of an evaluation: every image ends up scored, scored as wrong, or left out."""
 
+from bisect import insort
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from endolens.core.errors import DatasetError
 from endolens.datasets.samples import Sample, group_key
 from endolens.datasets.sheets import column_key
-from endolens.evaluation.results import Columns, Estimates, Metrics, Row, Training, to_columns
+from endolens.evaluation.results import Columns, Estimates, Metrics, Row, Rows, Training
 from endolens.evaluation.rows import Scored
 from endolens.evaluation.summary import summarise
 
@@ -24,6 +25,16 @@ class Case:
 
     sample: Sample
     scored: Scored
+
+    @property
+    def fault(self) -> float:
+        """Highest for the most confident mistakes and the poorest outlines, and 0 for none."""
+        row = self.scored.row
+        if "label" in row:
+            chance = row.get(f"p_{row['label']}", 0)
+            return float(2 - chance) if row["label"] != row["predicted"] else 0
+        mistake = abs(float(row["score"]) - row["lesion"]) if row["flagged"] != row["lesion"] else 0
+        return float(max(mistake, 1 - row.get("dice", 1)))
 
 
 @dataclass(frozen=True)
@@ -43,7 +54,7 @@ class Evaluation:
 
 
 class Ledger:
-    """Collects each sample's outcome, under its place in `samples`."""
+    """Collects each sample's outcome, in the order of `samples` and under its place there."""
 
     def __init__(self, samples: Sequence[Sample], by: Sequence[str]) -> None:
         if not samples:
@@ -54,7 +65,8 @@ class Ledger:
         self._groups = {
             group_key(s): s.group or "" for s in sorted(samples, key=lambda s: s.group or "")
         }
-        self.scored: dict[int, Scored] = {}
+        self.rows = Rows(len(samples))
+        self._worst: list[Case] = []  # the only shapes that are kept
         self.missing: dict[int, str] = {}
         self.left_out: dict[int, str] = {}
         cells = [
@@ -63,25 +75,27 @@ class Ledger:
         ]
         self._strata = strata(cells, by)
 
-    def row(self, index: int) -> Row:
-        sample = self.samples[index]
+    def enter(self, index: int, scored: Scored) -> None:
+        sample, missing = self.samples[index], index in self.missing
         group = self._groups[group_key(sample)]
-        row = {"image": self.names[index], "group": group, "source": sample.source}
-        return (
-            row | self._strata[index] | {"missing": index in self.missing} | self.scored[index].row
-        )
+        row: Row = {"image": self.names[index], "group": group, "source": sample.source}
+        row |= self._strata[index] | {"missing": missing} | scored.row
+        self.rows.append(row)
+        case = Case(sample, replace(scored, row=row))
+        if not missing and case.fault > 0:
+            insort(self._worst, case, key=lambda case: -case.fault)
+            del self._worst[GALLERY:]
 
     def close(self, training: Mapping[str, Training], notes: list[str], **facts: Any) -> Evaluation:
         """Work out every figure. `facts` are fields of `Metrics`."""
-        if not self.scored:
+        if not self.rows:
             index, reason = next(iter(self.left_out.items()))
             raise DatasetError(f"No image could be scored. {self.names[index]}: {reason}")
-        order = sorted(self.scored)
-        columns = to_columns([self.row(index) for index in order])
+        columns = self.rows.columns()
         if "label" in columns:  # a label that the predictions lack is a class with probability 0
             known = [name.removeprefix("p_") for name in columns if name.startswith("p_")]
             strange = sorted(set(columns["label"]) - set(known))
-            columns |= {f"p_{name}": np.zeros(len(order)) for name in strange}
+            columns |= {f"p_{name}": np.zeros(len(self.rows)) for name in strange}
             facts["classes"] = (*known, *strange)
             if strange:
                 notes.append(
@@ -102,9 +116,7 @@ class Ledger:
             notes=notes,
             **facts,
         )
-        worst = (order[row] for row in _worst(columns))
-        cases = [Case(self.samples[i], replace(self.scored[i], row=self.row(i))) for i in worst]
-        return Evaluation(metrics, columns, cases)
+        return Evaluation(metrics, columns, self._worst)
 
     def _key(self, index: int) -> str:
         return f"{self.samples[index].source}: {self.names[index]}"
@@ -136,17 +148,3 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
     while len({path.parts[-depth:] for path in paths}) < len(set(paths)):
         depth += 1
     return ["/".join(path.parts[-depth:]) for path in paths]
-
-
-def _worst(columns: Columns) -> list[int]:
-    """The rows with the most confident mistakes or the poorest outlines."""
-    if "label" in columns:
-        chance = [columns[f"p_{label}"][row] for row, label in enumerate(columns["label"])]
-        fault = (columns["label"] != columns["predicted"]) * (2 - np.array(chance))
-    else:
-        fault = (columns["flagged"] != columns["lesion"]) * abs(
-            columns["score"] - columns["lesion"]
-        )
-        fault = np.fmax(fault, 1 - columns.get("dice", np.ones(len(fault))))
-    fault[columns["missing"] == 1] = 0
-    return [int(row) for row in np.argsort(-fault, kind="stable")[:GALLERY] if fault[row] > 0]

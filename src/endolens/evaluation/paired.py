@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from endolens.evaluation.bootstrap import Indices
 from endolens.evaluation.results import Floats
@@ -15,6 +14,8 @@ Test = Literal["t", "wilcoxon"]
 
 def paired_test(a: ArrayLike, b: ArrayLike, test: Test = "t") -> float | None:
     """The two-sided p-value that paired values do not differ, or `None` for under two pairs."""
+    from scipy import stats  # slow to import, and most evaluations make no test
+
     gaps = np.round(np.subtract(a, b, dtype=float), 12)  # so that equal gaps tie
     if len(gaps) < 2:
         return None
@@ -38,6 +39,8 @@ def mcnemar(gains: Floats, patient: Indices) -> float | None:
 
     Frames of one patient are not independent, so each patient counts once, by their net change.
     """
+    from scipy import stats
+
     net = patient_means(gains, patient)
     if len(net) < 2:
         return None

@@ -53,8 +53,9 @@ def pranet_scores(levels: Grey, truth: Mask) -> Row:
         "pranet_s": _structure(counts, value),
         "pranet_mean_e": alignment.mean(),
         "pranet_mae": (inside @ (1 - value) + (whole - inside) @ value) / size,
-        "pranet_max_dice": dice,
-        "pranet_max_e": alignment,
+        # The curves are most of what is kept of an image.
+        "pranet_max_dice": dice.astype(np.float32),
+        "pranet_max_e": alignment.astype(np.float32),
     }
 
 

@@ -99,23 +99,50 @@ def _is_text(name: str) -> bool:
     return name in _TEXT or name.startswith("by_")
 
 
+class Rows:
+    """Up to `size` rows, put into columns as they come: a number takes 8 bytes there."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._count = 0
+        self._columns: Columns = {}
+
+    def __len__(self) -> int:
+        return self._count
+
+    def append(self, row: Mapping[str, Any]) -> None:
+        self._count += 1
+        self.amend(row)
+
+    def amend(self, cells: Mapping[str, Any]) -> None:
+        """Add cells to the last row."""
+        for name, cell in cells.items():
+            if name not in self._columns:
+                kind = cell.dtype if np.ndim(cell) else float
+                blank, kind = ("", object) if _is_text(name) else (math.nan, kind)
+                self._columns[name] = np.full((self._size, *np.shape(cell)), blank, kind)
+            self._columns[name][self._count - 1] = cell
+
+    def columns(self) -> Columns:
+        return {name: column[: self._count] for name, column in self._columns.items()}
+
+
 def to_columns(rows: Sequence[Mapping[str, Any]]) -> Columns:
-    columns: Columns = {}
-    for name, example in {name: cell for row in rows for name, cell in row.items()}.items():
-        blank, kind = ("", object) if _is_text(name) else (np.asarray(example) * math.nan, float)
-        columns[name] = np.array([row.get(name, blank) for row in rows], dtype=kind)
-    return columns
+    table = Rows(len(rows))
+    for row in rows:
+        table.append(row)
+    return table.columns()
 
 
 def write_columns(path: Path, columns: Columns) -> None:
-    cells = {name: map(_cell, each.tolist()) for name, each in columns.items() if each.ndim == 1}
+    cells = {name: map(_cell, each) for name, each in columns.items() if each.ndim == 1}
     write_csv(path, list(cells), zip(*cells.values(), strict=True))
 
 
 def _cell(value: str | float) -> str | float | None:
     if isinstance(value, str):
         return value
-    return None if math.isnan(value) else int(value) if value.is_integer() else value
+    return None if math.isnan(value) else int(value) if value.is_integer() else float(value)
 
 
 def read_columns(path: Path) -> Columns:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from endolens.evaluation.pranet import Grey
 from endolens.media.images import open_image
 from endolens.media.masks import read_mask
 from endolens.media.pictures import resize
+
+_BATCH = 256  # maps that wait for a thread at once
 
 
 def find_maps(folder: Path) -> list[Path]:
@@ -53,14 +56,14 @@ def evaluate_masks(
     reader = _MapReader([file for file in paired.values() if file])
     resized = set()
 
-    def score(index: int) -> None:
+    def score(index: int) -> rows.Scored | None:
         sample, file = samples[index], paired[index]
         try:
             truth = None if sample.label == NORMAL else stored_mask(sample)
             lesion = rows.has_lesion(sample, truth)
         except (MediaError, DatasetError) as error:
             ledger.left_out[index] = str(error)
-            return
+            return None
         try:
             if file is None:
                 raise MediaError("No file has its stem.")
@@ -76,11 +79,15 @@ def evaluate_masks(
         predicted = chances >= (np.uint8(np.ceil(threshold * 255)) if white == 255 else threshold)
         scored = rows.score_mask(predicted, chances, truth, protocol)
         row = {"lesion": lesion, "score": chances.max() / white, "flagged": predicted.any()}
-        ledger.scored[index] = replace(scored, row=row | scored.row)
+        return replace(scored, row=row | scored.row)
 
+    indices = list(paired)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for done, _ in enumerate(pool.map(score, paired), 1):
-            progress("Scoring", done, len(paired))
+        batches = (pool.map(score, indices[at : at + _BATCH]) for at in range(0, len(indices), _BATCH))
+        for done, scored in enumerate(chain.from_iterable(batches)):
+            if scored:
+                ledger.enter(indices[done], scored)
+            progress("Scoring", done + 1, len(indices))
     notes = [f"Predictions resized to their mask's size: {len(resized):,}."] if resized else []
     return ledger.close({}, notes, task="segmentation", name=folder.name, threshold=threshold)
 

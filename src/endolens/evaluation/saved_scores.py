@@ -54,7 +54,7 @@ def evaluate_scores(
         flagged = row["flagged"] == "1" if row.get("flagged") in ("0", "1") else score >= threshold
         result = {"score": score, "flagged": flagged} | rows.score_class(label, chances, flagged)
         result |= rows.score_box(box, sample.boxes) if boxed else {}
-        ledger.scored[index] = rows.Scored(result, [rows.box_shape(box)] if box else ())
+        ledger.enter(index, rows.Scored(result, [rows.box_shape(box)] if box else ()))
     used = None if "flagged" in header else threshold
     return ledger.close({}, [], task="classification", name=path.stem, threshold=used)
 

@@ -44,13 +44,19 @@ def _unit_square(axes: Axes, title: str, x: str, y: str) -> None:
     axes.set(title=title, xlabel=x, ylabel=y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect=1)
 
 
+def roc_points(true: Mask, scores: Floats) -> tuple[Floats, Floats]:
+    """The shares of other rows and of true rows that reach each score, from the highest down."""
+    # scikit-learn has this, but importing it takes longer than scoring 100 images.
+    cuts = np.append(np.inf, np.unique(scores)[::-1])
+    x, y = (1 - np.sort(scores[rows]).searchsorted(cuts) / rows.sum() for rows in (~true, true))
+    return x, y
+
+
 def plot_roc(path: Path, curves: Mapping[str, tuple[Mask, Floats]]) -> None:
     """Each curve is given as the true rows and the scores."""
-    from sklearn.metrics import roc_curve
-
     with figure(path) as axes:
         _unit_square(axes, "ROC", "1 - specificity", "Sensitivity")
-        lines = [axes.plot(*roc_curve(*curve)[:2])[0] for curve in curves.values()]
+        lines = [axes.plot(*roc_points(*curve))[0] for curve in curves.values()]
         if len(lines) <= _MOST_LABELS:
             axes.legend(lines, list(curves), loc="lower right")
 

@@ -58,6 +58,9 @@ def read_each(
     read: Callable[[Sample], T], samples: Sequence[Sample], progress: Progress
 ) -> Iterator[T]:
     """Apply a function that decodes images to every sample, on every core, a little ahead."""
+    # Once a large block has been freed, glibc keeps each picture's memory for the next. Otherwise
+    # it hands it back, and a third of the time goes on page faults.
+    np.empty(30 * 2**20, np.uint8)
     waiting: deque[Future[list[T]]] = deque()
     starts, done = iter(range(0, len(samples), _CHUNK)), 0
     pool = ThreadPoolExecutor(_THREADS)
@@ -183,7 +186,9 @@ def _pair_codes(askers: Positions, nearest: NDArray[np.int32], count: int) -> Po
     """Each pair once and in order, as its lower member times `count` plus its higher."""
     own = askers[:, None]
     codes = np.minimum(own, nearest) * count + np.maximum(own, nearest)
-    return np.unique(codes[own != nearest])
+    codes = codes[own != nearest]
+    codes.sort()
+    return codes[np.diff(codes, prepend=-1) > 0]
 
 
 def _describe(first: Thumbnail, second: Thumbnail, turn: int) -> str:

@@ -6,6 +6,7 @@ import locale
 import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -84,8 +85,11 @@ def _readings(path: Path) -> Iterator[Iterator[Row]]:
 
 def _filled(rows: Iterable[Iterable[object]]) -> Iterator[Row]:
     for line, row in enumerate(rows, 1):
-        cells = [
-            "" if cell is None else unguard(str(cell).strip("\0\u200b").strip()) for cell in row
-        ]
+        cells = ["" if cell is None else _tidy(str(cell)) for cell in row]
         if any(cells):
             yield line, cells
+
+
+@lru_cache(1024)  # so that rows share the text that they repeat
+def _tidy(cell: str) -> str:
+    return unguard(cell.strip("\0\u200b").strip())

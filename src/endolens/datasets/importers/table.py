@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +54,9 @@ def read_table(path: Path, tree: Tree, *, outlined: bool = False) -> Dataset | N
     blank = Sample(path, source=tree.root.name, split=split_named(path.stem))
     if "split" in fields:
         blank = replace(blank, split=None)
-    for line, cells in rows:
+    rows.reverse()
+    while rows:
+        line, cells = rows.pop()  # its sample takes its place in memory
         try:
             if any(cells[len(header) :]):
                 raise DatasetError("it has more cells than the header. Put such text in quotes")
@@ -99,9 +100,8 @@ def _sample(row: dict[str, str], extra: dict[str, str], blank: Sample, tree: Tre
         mask=_file(row["mask"], tree, mask=True) if "mask" in row else None,
         label=label,
         boxes=_boxes(row["boxes"]) if "boxes" in row else (),
-        # Rows share what they repeat, which is a quarter of a large table's memory.
-        group=sys.intern(row["group"]) if "group" in row else None,
-        source=sys.intern(row.get("source", blank.source)),
+        group=row.get("group"),
+        source=row.get("source", blank.source),
         split=split,
         extra=extra or blank.extra,
     )

@@ -1,5 +1,6 @@
 """Thumbnails in a temporary file, since a large data set's would fill the memory."""
 
+import mmap
 from typing import IO
 
 import numpy as np
@@ -30,14 +31,18 @@ class Album:
         self._file.write(page.tobytes())
 
     def __getitem__(self, index: int) -> Thumbnail:
-        spectrum, size_hw, grey, colour = np.frombuffer(self._read(index, _PAGE), _PAGE).item()
+        page = np.frombuffer(self._read(index, _PAGE.itemsize), _PAGE)
+        spectrum, size_hw, grey, colour = page.item()
         return Thumbnail(tuple(size_hw.tolist()), grey, colour, spectrum)
 
     def spectra(self, indices: NDArray[np.intp]) -> Map:
-        kind = _PAGE["spectrum"]
-        rows = (np.frombuffer(self._read(int(index), kind), kind)[0] for index in indices)
-        return np.fromiter(rows, kind, len(indices))
+        """A new array. Its memory is mapped, so that the system has it back when it is dropped."""
+        size = _PAGE["spectrum"].itemsize
+        memory = mmap.mmap(-1, len(indices) * size)
+        for index in map(int, indices):
+            memory.write(self._read(index, size))
+        return np.frombuffer(memory, np.float32).reshape(-1, 8, 8)
 
-    def _read(self, index: int, kind: np.dtype[np.void]) -> bytes:
+    def _read(self, index: int, size: int) -> bytes:
         self._file.seek(index * _PAGE.itemsize)
-        return self._file.read(kind.itemsize)
+        return self._file.read(size)

@@ -63,7 +63,8 @@ def test_the_histogram_protocol_equals_the_literal_one(seed):
     ours = pranet_scores(levels, truth)
     for name, value in literal_protocol(levels, truth).items():
         # Which of two equally near pixels is the nearest moves the weighted F a little.
-        slack = 1e-3 if name == "weighted_f" else 1e-9
+        # The curves are kept in float32.
+        slack = {"weighted_f": 1e-3, "max_dice": 1e-7, "max_e": 1e-7}.get(name, 1e-9)
         assert ours[f"pranet_{name}"] == pytest.approx(value, abs=slack), name
 
 

@@ -50,6 +50,17 @@ def test_a_segmenter_is_scored_on_what_predict_gives(polyps, tmp_path):
     assert saved.overall["pranet_dice"] == found.overall["pranet_dice"]
 
 
+def test_the_gallery_holds_the_twelve_poorest_outlines_worst_first(tmp_path):
+    widths = [3, 15, 1, 7, 7, 32, 12, 9, 20, 2, 5, 30, 11, 25, 4, 14]
+    data = write_data(tmp_path, [{"truth": [POLYP]}] * len(widths))
+    for index, width in enumerate(widths):
+        save(tmp_path / f"saved/{index}.png", box_mask((8, 16, 8 + width, 48)))
+    worst = endolens.evaluate(data, predictions=tmp_path / "saved").worst
+    assert [int(case.sample.image.stem) for case in worst] == sorted(
+        range(len(widths)), key=widths.__getitem__
+    )[:12]
+
+
 def test_the_truth_moves_with_the_picture(polyps, tmp_path):
     model = toy_segmenter(tmp_path / "toy")
     changes = endolens.evaluate(polyps, model=model, robustness=True).metrics.robustness

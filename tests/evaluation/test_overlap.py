@@ -36,14 +36,9 @@ def test_the_lesion_free_square_is_the_largest_that_a_full_search_finds(seed):
     rng = np.random.default_rng(seed)
     mask = rng.random((150, 190)) < 0.0002
     field = left, top, right, bottom = 7, 3, 180, 141
-    sums = np.pad(mask[top:bottom, left:right].cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-    largest = max(
-        side
-        for side in range(1, bottom - top + 1)
-        if (
-            sums[side:, side:] + sums[:-side, :-side] == sums[side:, :-side] + sums[:-side, side:]
-        ).any()
-    )
+    free, largest = ~mask[top:bottom, left:right], 0
+    while free.any():  # the corners of the free squares that are one pixel larger
+        free, largest = free[1:, 1:] & free[1:, :-1] & free[:-1, 1:] & free[:-1, :-1], largest + 1
     square = crops.lesion_free_square(mask, field)
     if largest < crops.MINIMUM_SIDE:
         assert square is None

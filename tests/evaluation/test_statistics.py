@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,8 +11,10 @@ from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 import endolens
 from endolens.evaluation import bootstrap
 from endolens.evaluation.bootstrap import Draws, estimate, mean, mean_over
+from endolens.evaluation.catalogue import metrics_of
 from endolens.evaluation.decisions import Decisions, auc, calibration_error, macro_auc
 from endolens.evaluation.paired import holm, mcnemar, paired_test
+from endolens.reports.plots import roc_points
 
 
 @given(st.integers(0, 10_000), st.integers(2, 4))
@@ -43,6 +47,34 @@ def test_a_resample_scores_as_scikit_learn_does_on_the_repeated_rows(seed, class
     for metric, value in expected:
         assert metric.statistic(draws)[0] == pytest.approx(value, abs=1e-9)
     assert (decisions.confusion() == sk.confusion_matrix(truth, said)).all()
+
+
+@given(st.integers(0, 10_000))
+def test_the_roc_curve_is_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    true, scores = rng.permutation(np.arange(30) < 9), rng.random(30).round(1)
+    expected = sk.roc_curve(true, scores, drop_intermediate=False)[:2]
+    assert np.allclose(roc_points(true, scores), expected)
+
+
+def test_resampling_in_steps_holds_little_and_changes_no_figure(monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 400)
+    rng, size = np.random.default_rng(0), 5001
+    columns = {name: rng.random(size) for name in ("image", "score", "dice")}
+    lesion, curves = rng.random(size) < 0.5, rng.random((size, 256), np.float32)
+    curves[~lesion] = np.nan
+    columns |= {"lesion": 1.0 * lesion, "flagged": columns["score"].round(), "pranet_max_e": curves}
+    metrics, patient = metrics_of("segmentation", columns, ()), np.arange(size)
+    tracemalloc.start()
+    stepped = estimate(metrics, patient)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < size * 400 * 8  # all that is held is less than one table of counts
+    best = curves[lesion].mean(axis=0, dtype=float).max()
+    assert stepped["pranet_max_e"].value == pytest.approx(best)
+    monkeypatch.setattr(bootstrap, "_CELLS", size * 400)
+    for name, whole in estimate(metrics, patient).items():
+        assert stepped[name].model_dump() == pytest.approx(whole.model_dump(), abs=1e-12)
 
 
 def test_calibration_error_on_paper():

@@ -18,7 +18,7 @@ from endolens.evaluation.results import Estimate, Estimates, Floats
 
 RESAMPLES = 2000
 TAIL = 0.025
-_CELLS = 200_000  # rows times resamples that are held at once
+_CELLS = 100_000  # rows times resamples that are held at once
 _LEAST_STEP = 20  # resamples, since each step also reads every column once
 
 Indices = NDArray[np.intp]

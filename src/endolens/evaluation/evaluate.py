@@ -114,10 +114,12 @@ class _Examiner:
         true_boxes = self.ledger.samples[index].boxes
         row = {"lesion": lesion, "score": answer.score, "flagged": answer.flagged}
         if label is None:
-            scored = rows.score_mask(answer.mask(), answer.probabilities(), truth, self.protocol)
+            scored = rows.score_mask(answer.mask(), answer.probabilities, truth, self.protocol)
         else:
             chosen = rows.score_class(label, answer.class_scores, answer.flagged)
-            scored = rows.Scored(chosen, [rows.box_shape(found.box_xyxy) for found in answer.detections])
+            scored = rows.Scored(
+                chosen, [rows.box_shape(found.box_xyxy) for found in answer.detections]
+            )
         row |= scored.row | rows.score_box(answer.best.box_xyxy if true_boxes else None, true_boxes)
         self.ledger.enter(index, replace(scored, row=row))
 

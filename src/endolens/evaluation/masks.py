@@ -48,7 +48,7 @@ def hd95(predicted: Mask, truth: Mask) -> float:
     a, b = _outline(predicted), _outline(truth)
     if not (len(a) and len(b)):
         return math.nan
-    distances = (KDTree(to, balanced_tree=False).query(of)[0] for of, to in ((a, b), (b, a)))
+    distances = (KDTree(to, 32, balanced_tree=False).query(of)[0] for of, to in ((a, b), (b, a)))
     return float(max(np.percentile(distance, 95) for distance in distances))
 
 

@@ -31,8 +31,8 @@ def to_levels(probabilities: Map | Grey) -> Grey:
 def pranet_scores(levels: Grey, truth: Mask) -> Row:
     """One image's scores, for a truth that is not empty. Each curve runs over 256 thresholds."""
     lesion = truth.view(np.uint8)
-    moments = cv2.moments(lesion, binaryImage=True)
-    x, y = (int(moments[sum_] / moments["m00"] + 0.5) + 1 for sum_ in ("m10", "m01"))
+    sums = (cv2.reduce(lesion, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() for axis in (0, 1))
+    x, y = (int(each @ np.arange(len(each)) / each.sum() + 0.5) + 1 for each in sums)
     quarters = (np.s_[:y, :x], np.s_[:y, x:], np.s_[y:, :x], np.s_[y:, x:])
     counts = np.array([_histograms(levels[q], lesion[q]) for q in quarters if levels[q].size])
     whole, inside = counts.sum(axis=0)
@@ -111,23 +111,34 @@ def around(mask: Grey, margin: int) -> tuple[slice, slice]:
 def _weighted_f(levels: Grey, lesion: Grey, value: Floats, outside: Floats) -> float:
     """Margolin's weighted F. Only the pixels near the lesion need more than the histogram."""
     table = value.astype(np.float32)
+    area, missed = cv2.countNonZero(lesion), _missed(levels, lesion, table)
+    extra = 2 * outside @ value - _forgiven(levels, lesion, table)
+    # With recall hit / area and precision hit / (hit + extra), this is their harmonic mean.
+    hit = area - missed
+    return float(2 * hit / (area + hit + extra))
 
+
+def _missed(levels: Grey, lesion: Grey, table: Map) -> float:
+    """The error within the lesion, where a pixel's counts for no more than its neighbours'."""
     near = around(lesion, _BLUR)
     inside = lesion[near].view(bool)
     error = 1 - cv2.LUT(levels[near], table)[inside]
     _, nearest = cv2.distanceTransformWithLabels(
         1 - lesion[near], cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    spread = error[np.clip(nearest - 1, 0, len(error) - 1)]  # labels count the lesion's pixels
-    blurred = cv2.GaussianBlur(spread, (2 * _BLUR + 1,) * 2, 5, borderType=cv2.BORDER_CONSTANT)
-    missed = np.minimum(error, blurred[inside]).sum(dtype=float)
+    nearest -= 1  # labels count the lesion's pixels from 1
+    spread = error[nearest.clip(0, len(error) - 1, out=nearest)]
+    cv2.GaussianBlur(spread, (2 * _BLUR + 1,) * 2, 5, spread, borderType=cv2.BORDER_CONSTANT)
+    return float(np.minimum(error, spread[inside], out=error).sum(dtype=float))
 
+
+def _forgiven(levels: Grey, lesion: Grey, table: Map) -> float:
+    """How much less than double the errors outside the lesion count, for being near it."""
     near = around(lesion, _FAR)
     background = 1 - lesion[near]
-    distance = cv2.distanceTransform(background, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    discount = cv2.exp(distance * np.float32(np.log(0.5) / 5)) * background
-    extra = 2 * outside @ value - (cv2.LUT(levels[near], table) * discount).sum(dtype=float)
-
-    # With recall hit / area and precision hit / (hit + extra), this is their harmonic mean.
-    hit = len(error) - missed
-    return float(2 * hit / (len(error) + hit + extra))
+    discount = cv2.distanceTransform(background, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    discount *= np.float32(np.log(0.5) / 5)
+    cv2.exp(discount, discount)
+    discount *= background
+    discount *= cv2.LUT(levels[near], table)
+    return float(discount.sum(dtype=float))

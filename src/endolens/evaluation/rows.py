@@ -1,6 +1,6 @@
 """One image's row of results, whoever made the prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,11 +46,15 @@ def true_class(sample: Sample, truth: Mask | None, classes: Sequence[str]) -> st
 
 
 def score_mask(
-    predicted: Mask, chances: Map | Grey, truth: Mask | None, protocol: Protocol | None
+    predicted: Mask,
+    read_map: Callable[[], Map | Grey],
+    truth: Mask | None,
+    protocol: Protocol | None,
 ) -> Scored:
     """Score a mask and its map, which is either probabilities or levels from 0 to 255."""
     row: Row = {}
     if truth is not None and truth.any():
+        chances = read_map()
         white = 255 if chances.dtype == np.uint8 else 1
         error = cv2.norm(chances, truth * chances.dtype.type(white), cv2.NORM_L1)
         row = mask_scores(predicted, truth) | {"mae": error / white / truth.size}

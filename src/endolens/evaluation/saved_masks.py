@@ -77,13 +77,15 @@ def evaluate_masks(
             chances = resize(chances, truth.shape)
         white = 255 if chances.dtype == np.uint8 else 1
         predicted = chances >= (np.uint8(np.ceil(threshold * 255)) if white == 255 else threshold)
-        scored = rows.score_mask(predicted, chances, truth, protocol)
+        scored = rows.score_mask(predicted, lambda: chances, truth, protocol)
         row = {"lesion": lesion, "score": chances.max() / white, "flagged": predicted.any()}
         return replace(scored, row=row | scored.row)
 
     indices = list(paired)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        batches = (pool.map(score, indices[at : at + _BATCH]) for at in range(0, len(indices), _BATCH))
+        batches = (
+            pool.map(score, indices[at : at + _BATCH]) for at in range(0, len(indices), _BATCH)
+        )
         for done, scored in enumerate(chain.from_iterable(batches)):
             if scored:
                 ledger.enter(indices[done], scored)

@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import cv2
@@ -6,7 +7,8 @@ import pytest
 from support.data_files import framed, save, save_images, tissue
 
 from endolens.core.errors import DatasetError, MediaError
-from endolens.datasets.duplicates import find_copies
+from endolens.core.progress import silent
+from endolens.datasets.duplicates import find_copies, read_each
 from endolens.datasets.leaks import find_leaks, refuse_leaks
 from endolens.datasets.likeness import thumbnail
 from endolens.datasets.samples import Sample
@@ -66,6 +68,33 @@ def test_two_long_runs_of_one_scene_become_one_set(frames):
         cv2.add(s, rng.integers(2, size=s.shape, dtype=np.uint8)) for s in scenes for _ in range(30)
     ]
     assert sets_of([*runs, *frames[1:]]) == [list(range(60))]
+
+
+def test_a_large_search_holds_no_thumbnails_and_finds_a_copy_of_its_first_picture():
+    count = 3000
+    samples = [Sample(Path(str(number))) for number in range(count)]
+
+    def read(sample):
+        number = int(sample.image.name)
+        if number == count - 1:
+            return thumbnail(np.fliplr(tissue(0)))
+        return None if number == 5 else thumbnail(tissue(number))
+
+    tracemalloc.start()
+    try:
+        copies = find_copies(samples, map(read, samples))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert [found.members for found in copies] == [[0, count - 1]]
+    assert peak < count * read(samples[0]).grey.nbytes / 2
+
+
+def test_images_are_read_in_order_and_only_a_little_ahead():
+    samples, started = list(range(5000)), []
+    results = read_each(lambda sample: started.append(sample) or sample, samples, silent)
+    for sample, result in zip(samples, results, strict=True):
+        assert result == sample and len(started) < sample + 1000
 
 
 @pytest.mark.parametrize("splits", [("train", "val"), ("train", "test"), ("val", "test")])

@@ -31,9 +31,9 @@ class Album:
         self._file.write(page.tobytes())
 
     def __getitem__(self, index: int) -> Thumbnail:
-        page = np.frombuffer(self._read(index, _PAGE.itemsize), _PAGE)
-        spectrum, size_hw, grey, colour = page.item()
-        return Thumbnail(tuple(size_hw.tolist()), grey, colour, spectrum)
+        [page] = np.frombuffer(self._read(index, _PAGE.itemsize), _PAGE)
+        size_hw = tuple(page["size_hw"].tolist())
+        return Thumbnail(size_hw, page["grey"], page["colour"], page["spectrum"])
 
     def spectra(self, indices: NDArray[np.intp]) -> Map:
         """A new array. Its memory is mapped, so that the system has it back when it is dropped."""

@@ -99,7 +99,9 @@ def find_copies(samples: Sequence[Sample], thumbnails: Iterable[Thumbnail | None
         for match in matches:
             unions.join(match.first, match.second)
         matches += _near_matches(album, distinct, unions)
-    found = {members[0]: Copies(members, []) for members in unions.sets() if len(members) > 1}
+    found: dict[int, Copies] = {}
+    for member in sorted({index for match in matches for index in (match.first, match.second)}):
+        found.setdefault(unions.find(member), Copies([], [])).members.append(member)
     for match in matches:
         found[unions.find(match.first)].matches.append(match)
     return list(found.values())
@@ -185,10 +187,9 @@ def _nearest(spectra: Map, askers: Positions) -> NDArray[np.int32]:
 def _pair_codes(askers: Positions, nearest: NDArray[np.int32], count: int) -> Positions:
     """Each pair once and in order, as its lower member times `count` plus its higher."""
     own = askers[:, None]
-    codes = np.minimum(own, nearest) * count + np.maximum(own, nearest)
-    codes = codes[own != nearest]
-    codes.sort()
-    return codes[np.diff(codes, prepend=-1) > 0]
+    codes: Positions = np.minimum(own, nearest) * count + np.maximum(own, nearest)
+    ordered = np.sort(codes[own != nearest])  # `np.unique` takes several times the memory
+    return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
 def _describe(first: Thumbnail, second: Thumbnail, turn: int) -> str:

@@ -25,8 +25,9 @@ from endolens.runtime.card import read_card
 from endolens.runtime.graph import Graph, TorchBackend, load_graph
 from endolens.runtime.model import Model
 from endolens.studies.definition import slug
+from endolens.studies.keys import keyed_settings
 from endolens.studies.protocols import Data
-from endolens.training.recipe import UNLEARNED, Recipe
+from endolens.training.recipe import Recipe
 from endolens.training.run import train_model
 
 _RESULT = "result.json"
@@ -77,11 +78,7 @@ class Job:
     @property
     def key(self) -> str:
         """A digest of all that the result depends on."""
-        recipe = self.recipe and self.recipe.model_dump(mode="json", exclude={*UNLEARNED, "distil"})
-        if recipe:  # results that were stored before these settings existed keep their keys
-            for table, name in ((recipe, "settle_epochs"), (recipe["network"], "token_pyramid")):
-                if not table.get(name):
-                    table.pop(name, None)
+        recipe = self.recipe and keyed_settings(self.recipe)
         parent = self.parent and read_card(self.parent).fingerprint
         facts = [self.model, recipe, parent, self.data.key, self.protocol, self.allow_leaks]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

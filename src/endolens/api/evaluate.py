@@ -88,6 +88,7 @@ def evaluate(
             evaluation, metrics=evaluation.metrics.model_copy(update={"notes": notes})
         )
 
+    del model  # so that one which was loaded here frees its memory for the report
     if out is not None:
         from endolens.reports.evaluation import write_evaluation
 

@@ -119,7 +119,7 @@ def _weighted_f(levels: Grey, lesion: Grey, value: Floats, outside: Floats) -> f
 
 
 def _missed(levels: Grey, lesion: Grey, table: Map) -> float:
-    """The error within the lesion, where a pixel's counts for no more than its neighbours'."""
+    """The error within the lesion, where a pixel's is at most the mean of those around it."""
     near = around(lesion, _BLUR)
     inside = lesion[near].view(bool)
     error = 1 - cv2.LUT(levels[near], table)[inside]
@@ -136,9 +136,7 @@ def _forgiven(levels: Grey, lesion: Grey, table: Map) -> float:
     """How much less than double the errors outside the lesion count, for being near it."""
     near = around(lesion, _FAR)
     background = 1 - lesion[near]
-    discount = cv2.distanceTransform(background, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    discount *= np.float32(np.log(0.5) / 5)
-    cv2.exp(discount, discount)
-    discount *= background
-    discount *= cv2.LUT(levels[near], table)
-    return float(discount.sum(dtype=float))
+    distance = cv2.distanceTransform(background, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    discount = cv2.exp(distance * np.float32(np.log(0.5) / 5), distance)
+    cv2.multiply(discount, cv2.LUT(levels[near], table), discount)
+    return cv2.norm(discount, cv2.NORM_L1, background)

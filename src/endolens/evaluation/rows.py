@@ -51,13 +51,18 @@ def score_mask(
     truth: Mask | None,
     protocol: Protocol | None,
 ) -> Scored:
-    """Score a mask and its map, which is either probabilities or levels from 0 to 255."""
+    """Score a mask and its map, which is either probabilities or levels from 0 to 255.
+
+    The map is read only if the truth holds a lesion.
+    """
     row: Row = {}
     if truth is not None and truth.any():
-        chances = read_map()
+        row, chances = mask_scores(predicted, truth), read_map()
         white = 255 if chances.dtype == np.uint8 else 1
-        error = cv2.norm(chances, truth * chances.dtype.type(white), cv2.NORM_L1)
-        row = mask_scores(predicted, truth) | {"mae": error / white / truth.size}
+        inside, outside = (
+            cv2.norm(chances, cv2.NORM_L1, m.view(np.uint8)) for m in (truth, ~truth)
+        )
+        row["mae"] = (white * np.count_nonzero(truth) - inside + outside) / white / truth.size
         if protocol == "pranet":
             row |= pranet_scores(to_levels(chances), truth)
     shapes = cv2.findContours(predicted.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]

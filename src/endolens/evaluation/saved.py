@@ -26,16 +26,20 @@ def evaluate_saved(
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     path = path.resolve()
-    if path.is_dir():
-        maps, stems = find_maps(path), {stem(sample.image) for sample in samples}
-        tables = [file for end in ("csv", "tsv", "xlsx") for file in path.glob(f"[!.~]*.{end}")]
-        if len(tables) != 1 or any(stem(file) in stems for file in maps):
-            if not maps:
-                raise InputError(f"{path} holds no masks, nor one table of scores. Name the file.")
-            return evaluate_masks(
-                path, samples, threshold=threshold, protocol=protocol, by=by, progress=progress
-            )
-        path = tables[0]
+    table = _table_in(path, samples) if path.is_dir() else path
+    if table is None:
+        return evaluate_masks(
+            path, samples, threshold=threshold, protocol=protocol, by=by, progress=progress
+        )
     if protocol:
-        raise InputError(f"PraNet's protocol scores masks, and {path} is a table of scores.")
-    return evaluate_scores(path, samples, threshold=threshold, by=by)
+        raise InputError(f"PraNet's protocol scores masks, and {table} is a table of scores.")
+    return evaluate_scores(table, samples, threshold=threshold, by=by)
+
+
+def _table_in(folder: Path, samples: Sequence[Sample]) -> Path | None:
+    """The folder's one table, unless the folder also holds a map for one of the images."""
+    tables = [file for end in ("csv", "tsv", "xlsx") for file in folder.glob(f"[!.~]*.{end}")]
+    if len(tables) != 1:
+        return None
+    stems = {stem(sample.image) for sample in samples}
+    return tables[0] if stems.isdisjoint(map(stem, find_maps(folder))) else None

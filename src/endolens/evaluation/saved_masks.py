@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from endolens.core.errors import DatasetError, MediaError
+from endolens.core.errors import DatasetError, InputError, MediaError
 from endolens.core.frames import NORMAL, Map
 from endolens.core.progress import Progress, silent
 from endolens.datasets.samples import Sample, stored_mask
@@ -50,9 +50,8 @@ def evaluate_masks(
     progress: Progress = silent,
 ) -> Evaluation:
     """Score the maps in a folder, each cut at the threshold, at its true mask's resolution."""
-    ledger, files = Ledger(samples, by), find_maps(folder)
-    places = match(ledger, [file.relative_to(folder.parent) for file in files])
-    paired = {index: None if place is None else files[place] for index, place in places.items()}
+    ledger = Ledger(samples, by)
+    paired = _pair(ledger, folder)
     reader = _MapReader([file for file in paired.values() if file])
     resized = set()
 
@@ -92,6 +91,14 @@ def evaluate_masks(
             progress("Scoring", done + 1, len(indices))
     notes = [f"Predictions resized to their mask's size: {len(resized):,}."] if resized else []
     return ledger.close({}, notes, task="segmentation", name=folder.name, threshold=threshold)
+
+
+def _pair(ledger: Ledger, folder: Path) -> dict[int, Path | None]:
+    """For each sample to score, its map, if it has one."""
+    if not (files := find_maps(folder)):
+        raise InputError(f"{folder} holds no masks, nor one table of scores. Name the file.")
+    places = match(ledger, [file.relative_to(folder.parent) for file in files])
+    return {index: None if place is None else files[place] for index, place in places.items()}
 
 
 class _MapReader:

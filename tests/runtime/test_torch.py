@@ -13,6 +13,7 @@ import endolens
 from endolens.core import errors
 from endolens.core.errors import InputError, ModelError
 from endolens.networks.registry import build_network
+from endolens.runtime.bfloat import fold_norms
 from endolens.runtime.capture import needs_host
 from endolens.runtime.card import Parity, Preprocessing, find_model, read_card
 from endolens.runtime.gpu import gpu_backend
@@ -32,6 +33,10 @@ PASSED = Parity(frames=200, same_decision=1, score_difference=0, dice_difference
 def expected():
     with torch.no_grad():
         return load_graph(FOLDER, CARD)(torch.tensor(np.stack(VIEWS))).logits.numpy()
+
+
+def norms(network):
+    return [part for part in network.modules() if isinstance(part, torch.nn.BatchNorm2d)]
 
 
 def logits(outputs):
@@ -60,6 +65,32 @@ def test_bfloat16_is_close_and_comes_back_as_float32(device, expected):
     found = logits([gpu_backend(FOLDER, CARD, device, "bf16").run(view) for view in VIEWS[:2]])
     assert found.dtype == np.float32
     assert 1e-4 < np.abs(found - expected[:2]).max() < 0.5
+
+
+@pytest.mark.parametrize("name", ["polyp-fast", "ddpvt-paper", "dudem", "pranet", "resunetpp"])
+def test_folding_the_norms_keeps_the_answer(name):
+    network = build_network(load_recipe(name).network, 3, pretrained=False).eval()
+    for norm in norms(network):
+        norm.running_mean.normal_(0, 0.1)
+        norm.running_var.uniform_(1, 2)
+    image, before = torch.randn(1, 3, 64, 64), len(norms(network))
+    with torch.no_grad():
+        expected = network(image).logits
+        fold_norms(network)
+        torch.testing.assert_close(network(image).logits, expected, atol=1e-4, rtol=1e-3)
+    assert len(norms(network)) < before
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_transformers_tokens_stay_in_bfloat16(device):
+    folder, kinds = find_model("polyp-accurate"), set()
+    graph = load_graph(folder, read_card(folder)).to(device)
+    expected = TorchBackend(graph).run(VIEWS[0])["logits"]
+    for block in graph.network.encoder.body.model.blocks:
+        block.register_forward_hook(lambda _, __, tokens: kinds.add(tokens.dtype))
+    found = TorchBackend(graph, precision="bf16").run(VIEWS[0])["logits"]
+    assert kinds == {torch.bfloat16}
+    np.testing.assert_allclose(found, expected, atol=0.75)
 
 
 def test_tf32_is_off_in_the_network_and_the_callers_setting_comes_back():

@@ -1,5 +1,6 @@
 import copy
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -9,16 +10,18 @@ from support.toy_models import toy_frame
 from torch import nn
 
 from endolens.core.errors import InputError
+from endolens.datasets.samples import Sample
 from endolens.evaluation.calibration import choose_threshold, fit_temperature, operating_points
 from endolens.evaluation.overlap import dice
 from endolens.networks.outputs import Classification
+from endolens.runtime.card import find_model, read_card
 from endolens.training.appearance import restyle
-from endolens.training.batches import Batch, size_in_epoch
+from endolens.training.batches import Batch, Course, size_in_epoch
 from endolens.training.colours import recolour
 from endolens.training.depthwise import speed_up_depthwise
-from endolens.training.examples import Example
+from endolens.training.examples import Example, Examples
 from endolens.training.geometry import hide_border, warp
-from endolens.training.grafts import erase, paste
+from endolens.training.grafts import erase, paste, transplant
 from endolens.training.learner import scheduled_rate
 from endolens.training.losses import balanced_weights, classification_loss, presence_loss
 from endolens.training.recipe import Augment, Loss, load_recipe, recipe_names
@@ -64,6 +67,22 @@ def test_a_pasted_lesion_brings_its_truth(rng):
 def test_an_erased_lesion_leaves_both_the_picture_and_the_truth(rng):
     view, truth = erase(example((20, 20, 50, 50)), rng)
     assert np.array_equal(blue(view), truth > 0)
+
+
+def test_a_transplant_is_a_smaller_lesion_with_its_truth_or_else_healthy_mucosa():
+    host, donor, rng = example(), example((20, 20, 80, 80)), np.random.default_rng(0)
+    results = [transplant(host, donor, rng) for _ in range(40)]
+    lesions = [(view, truth > 127) for view, truth in results if truth.any()]
+    assert 15 < len(lesions) < 35
+    assert all(dice(blue(view), truth) > 0.85 and truth.sum() < 60**2 for view, truth in lesions)
+    assert not any(blue(view).any() for view, truth in results if not truth.any())
+    assert not host.truth.any()
+
+
+@given(seeds, strategies.sampled_from([(), ((0, 20, 50, 80),), ((150, 150, 200, 200),)]))
+def test_only_a_whole_lesion_is_transplanted(rng, boxes):
+    host = example()
+    assert transplant(host, example(*boxes), rng) is host
 
 
 @given(seeds)
@@ -112,6 +131,8 @@ def test_each_augmentation_changes_the_picture(name):
     plain = example((50, 80, 110, 130))
     if name == "paste":
         changed = paste(plain, plain, rng)
+    elif name == "transplant":
+        changed = transplant(plain, plain, rng)
     elif name == "stain":
         changed = stain(plain, rng, blood=False)
     elif name == "erase":
@@ -184,7 +205,7 @@ def test_the_papers_recipes_hold_the_papers_numbers():
 
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_built_in_recipe_loads(name):
-    assert load_recipe(name).name == name
+    assert load_recipe(name).name == name.removesuffix("-long")
 
 
 def test_a_recipe_file_builds_on_another(tmp_path):
@@ -208,3 +229,30 @@ def test_settling_restarts_the_schedule_on_milder_frames():
     assert (settled.epochs, epoch, size_in_epoch(settled, 0)) == (2, 1, recipe.size)
     assert settled.optimiser.rate == recipe.optimiser.rate / 4
     assert (settled.augment.erase, settled.augment.flip) == (recipe.augment.erase / 2, 0.5)
+
+
+@pytest.fixture
+def numbered(tmp_path):
+    """Six examples, each filled with its own number. The first is normal."""
+    path, labels = tmp_path / "rows.npy", ["normal"] + ["polyp"] * 5
+    np.save(path, np.arange(6, dtype=np.uint8).repeat(4 * 128**2).reshape(6, 4, 128, 128))
+    samples = [Sample(tmp_path, label=label) for label in labels]
+    return Examples(path, samples, read_card(find_model("polyp-fast")))
+
+
+def test_each_epoch_shows_each_frame_as_often_as_the_recipe_says(numbered):
+    settings = {"epochs": 2, "settle_epochs": 1, "repeats": 2, "normal_repeats": 3, "size": 32}
+    recipe = load_recipe("polyp-fast", settings | {"batch_size": 4})
+    course = Course(numbered, recipe.model_copy(update={"augment": Augment()}))
+    shown = np.array([course[step].views[:, 16, 16, 0] for step in range(len(course))])
+    epochs = shown.reshape(3, 16)
+    assert [np.bincount(each).tolist() for each in epochs] == [[6, 2, 2, 2, 2, 2]] * 3
+    assert len(np.unique(epochs, axis=0)) == 3
+    assert course[5].views[:, 16, 16, 0].tolist() == shown[5].tolist()
+
+
+def test_a_worker_is_sent_the_path_and_not_the_pixels(numbered):
+    assert numbered[3].view.max() == 3
+    sent = pickle.dumps(numbered)
+    assert len(sent) < 2000
+    assert pickle.loads(sent)[4].view.max() == 4

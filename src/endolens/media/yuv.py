@@ -1,5 +1,6 @@
 """Video frames as pictures: planes are cropped and shrunk first, and become RGB last."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
@@ -86,17 +87,18 @@ class YuvPicture:
         return self.view((0, 0, self.size_hw[1], self.size_hw[0]), self.size_hw)
 
     def view(self, box_xyxy: Box, size_hw: Size) -> Pixels:
+        return self._convert([resize(part, size_hw) for part in self.parts(box_xyxy)])
+
+    def parts(self, box_xyxy: Box) -> Iterator[Pixels]:
+        """What each plane holds of this box."""
         left, top, right, bottom = box_xyxy
         height, width = self.size_hw
-        parts = []
         for plane in self.planes:
             rows, columns = plane.shape
-            part = plane[
+            yield plane[
                 top * rows // height : -(-bottom * rows // height),
                 left * columns // width : -(-right * columns // width),
             ]
-            parts.append(resize(part, size_hw))
-        return self._convert(parts)
 
     def grid(self) -> Pixels:
         return self._convert([sample_grid(plane, self.size_hw) for plane in self.planes])

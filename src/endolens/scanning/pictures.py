@@ -30,9 +30,18 @@ _LETTER = np.ones((7, 7), np.uint8)
 
 def hide_corners(view: Pixels) -> Pixels:
     """Black out what is printed in the dark corners around a round or octagonal field of view."""
-    red, green, blue = cv2.split(
-        cv2.resize(view, (_GRID, _GRID), interpolation=cv2.INTER_NEAREST_EXACT)
-    )
+    mask = spread(shown_cells(cells(view)), view.shape[:2])
+    return np.asarray(cv2.copyTo(view, mask, np.zeros_like(view)), np.uint8)
+
+
+def cells(view: Pixels) -> Pixels:
+    """Single pixels of a view or of one of its planes. An average would make text look solid."""
+    return np.asarray(cv2.resize(view, (_GRID, _GRID), interpolation=cv2.INTER_NEAREST_EXACT))
+
+
+def shown_cells(rgb: Pixels) -> Pixels:
+    """255 for those of a view's `cells` that are not in a dark corner."""
+    red, green, blue = cv2.split(rgb)
     lit = (cv2.max(cv2.max(red, green), blue) > _LIT).view(np.uint8)
     solid = cv2.morphologyEx(lit, cv2.MORPH_OPEN, _LETTER)
     regions, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -40,11 +49,14 @@ def hide_corners(view: Pixels) -> Pixels:
     keep = _CIRCLE.copy()
     if body:
         cv2.fillConvexPoly(keep, cv2.convexHull(np.concatenate(body)), 1)
-    keep = np.asarray(
-        cv2.dilate(keep, _LETTER[:3, :3]), np.uint8
+    return np.asarray(
+        cv2.dilate(keep * 255, _LETTER[:3, :3])
     )  # the edge may lie a cell further out
-    mask = cv2.resize(keep * 255, view.shape[1::-1], interpolation=cv2.INTER_LINEAR) > 127
-    return np.asarray(cv2.copyTo(view, mask.view(np.uint8), np.zeros_like(view)), np.uint8)
+
+
+def spread(shown: Pixels, size_hw: Size) -> Pixels:
+    """The `shown_cells` as a mask of this size."""
+    return (cv2.resize(shown, size_hw[::-1]) > 127).view(np.uint8)
 
 
 class Gallery:

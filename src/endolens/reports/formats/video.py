@@ -7,22 +7,20 @@ from itertools import chain
 from pathlib import Path
 
 import av
-import numpy as np
 
 from endolens.core.errors import InputError
 from endolens.core.files import replacing
 from endolens.core.findings import polygon
-from endolens.core.frames import Frame, Pixels, Size
+from endolens.core.frames import Frame
 from endolens.core.progress import Progress
-from endolens.media.pictures import resize
 from endolens.reports.decisions import Review
 from endolens.reports.formats import drawing
-from endolens.reports.formats.source import frame_rate, open_source, source_frames, without_border
+from endolens.reports.formats.canvas import BT709, Canvas
+from endolens.reports.formats.source import frame_rate, open_source, source_frames
 from endolens.scanning.results import Sighting, read_sightings, stream_frames
 
 TICKS_PER_S = 90_000
 UNTIMED_FPS = 5  # for frames that have no times
-_BT709 = 1
 
 
 def write_video(review: Review, path: Path, progress: Progress) -> None:
@@ -35,9 +33,9 @@ def write_video(review: Review, path: Path, progress: Progress) -> None:
             break
     else:
         raise InputError(f"No frame of {review.name} could be read, so there is no video to write.")
-    size_hw = (picture.shape[0] + picture.shape[0] % 2, picture.shape[1] + picture.shape[1] % 2)
-    blank = np.zeros((*size_hw, 3), np.uint8)
-    drawing.draw_caption(blank, ["Not read"], drawing.AMBER, top=False)
+    size_hw = picture.size_hw
+    blank = Canvas(size_hw)
+    blank.write(["Not read"], drawing.AMBER, top=False)
     per_s = frame_rate(review.scan)
     rate = max(1, round(per_s or UNTIMED_FPS))
 
@@ -46,13 +44,13 @@ def write_video(review: Review, path: Path, progress: Progress) -> None:
         codec = stream.codec_context
         codec.height, codec.width = size_hw
         stream.time_base = codec.time_base = Fraction(1, TICKS_PER_S)
-        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.colorspace = codec.color_primaries = codec.color_trc = BT709
         codec.max_b_frames = 0  # reordered frames get wrong durations at a variable rate
+        codec.thread_type = "AUTO"  # whole frames keep the cores busier than slices do
         pts = -1
         for index, (time_s, picture) in enumerate(chain(leading, frames)):
-            rgb = blank if picture is None else _letterbox(picture, size_hw)
-            frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
-            frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709")
+            canvas = blank if picture is None else picture.letterboxed(size_hw)
+            frame = av.VideoFrame.from_numpy_buffer(canvas.samples, "yuv420p")
             time_s = time_s if per_s else index / UNTIMED_FPS
             pts = max(pts + 1, round((time_s or 0) * TICKS_PER_S))
             frame.pts, frame.time_base = pts, codec.time_base
@@ -61,7 +59,7 @@ def write_video(review: Review, path: Path, progress: Progress) -> None:
         container.mux(stream.encode())
 
 
-def _drawn_frames(review: Review) -> Iterator[tuple[float | None, Pixels | None]]:
+def _drawn_frames(review: Review) -> Iterator[tuple[float | None, Canvas | None]]:
     labels = {}
     for decision, finding in review.standing():
         in_doubt = finding and finding.doubted and decision.verdict == "undecided"
@@ -75,27 +73,15 @@ def _drawn_frames(review: Review) -> Iterator[tuple[float | None, Pixels | None]
         if not isinstance(frame, Frame):
             yield frame.time_s, None
             continue
-        picture, seen = without_border(frame), sightings[frame.index]
+        picture, seen = Canvas.of(frame), sightings[frame.index]
         for one in seen:
-            drawing.draw_outline(picture, polygon(one.outline, one.box_xyxy))
+            picture.outline(polygon(one.outline, one.box_xyxy))
         if seen:
             lines = [f"{one.finding} {labels[one.finding]} {one.score:.2f}" for one in seen]
-            drawing.draw_caption(picture, lines, drawing.GREEN, top=True)
+            picture.write(lines, drawing.GREEN, top=True)
         notes = ["Synthetic"] if review.scan.report.source.synthetic else []
         if row.state != "analysed":
             notes.append(f"Not assessed: {row.reason}")
         if notes:
-            drawing.draw_caption(picture, notes, drawing.AMBER, top=False)
+            picture.write(notes, drawing.AMBER, top=False)
         yield frame.time_s, picture
-
-
-def _letterbox(picture: Pixels, size_hw: Size) -> Pixels:
-    """The picture in the top left of a frame of this size, shrunk only if it does not fit."""
-    height, width = picture.shape[:2]
-    if (height, width) == size_hw:
-        return picture
-    scale = min(size_hw[0] / height, size_hw[1] / width)
-    if scale < 1:
-        picture = resize(picture, (max(1, int(height * scale)), max(1, int(width * scale))))
-    margins = ((0, size_hw[0] - picture.shape[0]), (0, size_hw[1] - picture.shape[1]), (0, 0))
-    return np.pad(picture, margins)

@@ -1,6 +1,6 @@
 """A frame of the overlay video, drawn in the planes that the encoder takes: BT.709, 4:2:0.
 
-Going through RGB would cost over half as much again as decoding and encoding.
+Going through RGB would add more than half to the cost of decoding and encoding.
 """
 
 from collections.abc import Sequence
@@ -79,11 +79,12 @@ class Canvas:
     ) -> None:
         for own, part, mask, step in zip(self._planes, planes, masks, (1, 2, 2), strict=True):
             place = own[top // step :, left // step :][: part.shape[0], : part.shape[1]]
-            cv2.copyTo(part, mask, place)
+            cv2.copyTo(part, mask, place)  # type: ignore[arg-type]
 
 
 def _from_rgb(rgb: Pixels) -> list[Pixels]:
-    return _sized([*map(np.asarray, cv2.split(cv2.transform(rgb, _FROM_RGB)))], rgb.shape[:2])
+    planes = cv2.split(cv2.transform(rgb, _FROM_RGB))
+    return _sized([np.asarray(plane) for plane in planes], rgb.shape[:2])
 
 
 def _from_yuv(picture: YuvPicture, frame: Frame) -> list[Pixels]:
@@ -96,7 +97,8 @@ def _from_yuv(picture: YuvPicture, frame: Frame) -> list[Pixels]:
     matrix[0, 3] += 128  # what chroma adds to luma may be negative
     added, *chroma = (cv2.addWeighted(blue, row[1], red, row[2], row[3]) for row in matrix)
     added = cv2.resize(added, luma.shape[::-1])
-    return [*map(np.asarray, (cv2.addWeighted(luma, matrix[0, 0], added, 1, -128), *chroma))]
+    planes = cv2.addWeighted(luma, matrix[0, 0], added, 1, -128), *chroma
+    return [np.asarray(plane) for plane in planes]
 
 
 def _sized(planes: list[Pixels], size_hw: Size) -> list[Pixels]:

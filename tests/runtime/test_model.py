@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from operator import length_hint
 
 import numpy as np
 import pytest
@@ -67,6 +68,18 @@ def test_a_stream_keeps_its_order_and_its_unreadable_frames(segmenter):
     ]
     results = [(frame.index, said and said.flagged) for frame, said in segmenter.stream(frames)]
     assert results == [(n, None if n in lost else bool(n % 2)) for n in range(30)]
+
+
+@pytest.mark.parametrize("reading_s", [0, 1000])
+@pytest.mark.parametrize("count", [0, 1, 8, 16, 43])
+def test_each_frame_of_a_stream_gets_its_own_answer(tmp_path, monkeypatch, reading_s, count):
+    monkeypatch.setattr("endolens.runtime.cpu._READING_S", reading_s)
+    model = endolens.load(toy_segmenter(tmp_path), threads=1)
+    frames = [still(toy_frame((5 * n, 60, 5 * n + 60, 120)), n) for n in range(count)]
+    unread = iter(frames)
+    for done, (frame, (_, said)) in enumerate(zip(frames, model.stream(unread), strict=True)):
+        np.testing.assert_allclose(said.logits, model.predict_frame(frame).logits, atol=1e-4)
+        assert count - length_hint(unread) - done <= (16 if reading_s else 4)
 
 
 def test_a_score_that_is_not_a_number_is_never_called_clean(segmenter):

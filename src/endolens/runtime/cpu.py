@@ -1,6 +1,7 @@
 """Running a model's graph on the CPU, with OpenVINO."""
 
-from collections import deque
+import math
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
@@ -15,6 +16,8 @@ from openvino import opset13 as ops
 from endolens.core.errors import ModelError
 from endolens.core.frames import Pixels
 from endolens.runtime.decode import Outputs
+
+_READING_S = 0.01  # a group of frames stops growing after this long
 
 
 @cache
@@ -49,6 +52,24 @@ def sums_bytes_exactly() -> bool:
     return bool((compiled(np.full((1, 16, 4, 4), high))[0] == 16 * 255 * 127 * 2).all())
 
 
+def _groups(views: Iterator[Pixels], streams: int) -> Iterator[list[Pixels]]:
+    """Enough frames to keep every core busy, and more of those that are quick to read.
+
+    The network empties a core's caches, so Python's share of a frame costs far less in a run of
+    frames than between two of them. Large frames come slowly, so few of those are held.
+    """
+    while True:
+        until = time.monotonic() + _READING_S
+        group = list(islice(views, math.ceil(1.5 * streams)))
+        while len(group) < 8 * streams and time.monotonic() < until:
+            if (view := next(views, None)) is None:
+                break
+            group.append(view)
+        if not group:
+            return
+        yield group
+
+
 class CpuBackend:
     def __init__(self, graph: Path, precision: str, threads: int | None) -> None:
         try:
@@ -76,21 +97,22 @@ class CpuBackend:
             compiling = pool.submit(lambda: self._for_throughput)
             first = list(islice(views, 1))
         compiled = compiling.result()
-        # With spare requests, no core waits while the caller decodes a slow frame.
-        depth = 3 * compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-        running: deque[Any] = deque()
+        streams = compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        idle: list[Any] = []
+        running: list[Any] = []
         try:
-            for view in chain(first, views):
-                if len(running) < depth:
-                    request = compiled.create_infer_request()
-                else:
-                    request = running.popleft()
-                    yield self._collect(request)
-                request.get_input_tensor().data[0] = view
-                request.start_async()
-                running.append(request)
-            while running:
-                yield self._collect(running.popleft())
+            # One group runs while the one before it is used and the one after it is made.
+            for group in chain(_groups(chain(first, views), streams), [[]]):
+                earlier = running.copy()
+                for view in group:
+                    request = idle.pop() if idle else compiled.create_infer_request()
+                    request.get_input_tensor().data[0] = view
+                    request.start_async()
+                    running.append(request)
+                outputs = list(map(self._collect, reversed(earlier)))  # so this thread wakes once
+                idle += earlier
+                del running[: len(earlier)]
+                yield from reversed(outputs)
         finally:
             for request in running:
                 request.wait()

@@ -58,8 +58,8 @@ class Clock:
         return time.perf_counter()
 
 
-def plan_for(name: str, table: str, settings, **changes):
-    changes = {"network.weights": False, "start_size": None} | settings.sizes.recipe | changes
+def plan_for(name: str, table: str, settings):
+    changes = {"network.weights": False, "start_size": None} | settings.sizes.recipe
     rows = scan_inputs.manifest(settings.data, settings.scratch, table, train=FRAMES, val=2)
     samples = load_dataset(rows).samples
     return make_plan(load_recipe(name, changes), samples, None, None, silent, checked=True)
@@ -87,10 +87,10 @@ def plain_loop(plan, examples: Examples, device: torch.device, clock: Clock) -> 
         clock("", step, None)
 
 
-def training_rate(name: str, table: str, settings, *, plain: bool = False, **changes) -> float:
+def training_rate(name: str, table: str, settings, *, plain: bool = False) -> float:
     """Frames a second."""
     torch.set_num_threads(threads_per_job(1))
-    plan, store = plan_for(name, table, settings, **changes), settings.scratch / f"{name}.npy"
+    plan, store = plan_for(name, table, settings), settings.scratch / f"{name}.npy"
     write_examples(store, plan.train, plan.recipe.task, stored_size(plan.recipe), silent)
     examples = Repeated(store, plan.train * REPEATS, plan.card)
     device = torch.device(settings.device)

@@ -88,11 +88,8 @@ def networks(settings):
 
 
 def epochs(settings):
-    ways = {"": {}} | ({} if settings.device == "cpu" else {", compiled": {"compile": True}})
     for recipe, (name, table) in PAPERS.items():
         rate = partial(apart, with_torch, "epochs", "training_rate", recipe, table, settings)
-        plain = rate(plain=True)
-        for way, changes in ways.items():
-            ours, baseline = rate(**changes), f"A plain float32 loop, {per_second(plain)}"
-            ratio = f"{ours / plain:.1f} times"
-            yield Row(f"Training {name}{way}", "", per_second(ours), baseline, ratio)
+        plain, ours = rate(plain=True), rate()
+        baseline, ratio = f"A plain float32 loop, {per_second(plain)}", f"{ours / plain:.1f} times"
+        yield Row(f"Training {name}", "", per_second(ours), baseline, ratio)

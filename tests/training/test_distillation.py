@@ -147,5 +147,5 @@ def test_a_teacher_that_cannot_teach_these_rows_is_refused(teacher, ours, tmp_pa
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_missing_gpu_is_an_error(ours, tmp_path):
-    with pytest.raises(InputError, match="CUDA"):
+    with pytest.raises(InputError, match="use --device cpu"):
         run("polyp-fast", SEGMENTER, ours, tmp_path, device="cuda")

@@ -1,5 +1,7 @@
 """The `endolens` command: it gathers the subcommands and turns errors into exit codes."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -42,6 +44,7 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or else leaving searches every library's objects for cycles
     try:
         app(prog_name="endolens")
     except (EndolensError, OSError) as error:

@@ -26,6 +26,10 @@ def test_a_lost_workers_item_is_redone_and_a_deadly_one_takes_no_other_along(tmp
     assert all(isinstance(pid, int) and pid != os.getpid() for pid in done.values())
 
 
+def test_a_death_in_a_shared_pool_is_not_held_against_an_item(tmp_path):
+    assert isinstance(outcomes(tmp_path, ["dies-twice"], jobs=2)["dies-twice"], int)
+
+
 def test_no_jobs_is_refused(tmp_path):
     with pytest.raises(InputError, match="at least 1"):
         outcomes(tmp_path, ["a"], jobs=0)

@@ -8,7 +8,8 @@ def work(item):
     """Return the process's id. What the file is named says how to fail first."""
     if item.name == "raises":
         raise ValueError("a bad item")
-    if item.name == "always-dies" or (item.name == "dies-once" and not item.exists()):
-        item.touch()
+    deaths = item.stat().st_size if item.exists() else 0
+    if item.name == "always-dies" or deaths < {"dies-once": 1, "dies-twice": 2}.get(item.name, 0):
+        item.write_bytes(bytes(deaths + 1))
         os.kill(os.getpid(), signal.SIGKILL)
     return os.getpid()

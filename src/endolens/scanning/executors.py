@@ -38,12 +38,15 @@ def run_jobs(
         lost: list[Item] = []
         with _open_executor(jobs, scheduler) as executor:
             yield from _drain(executor, function, waiting, len(items) if scheduler else jobs, lost)
-        # One death breaks a whole pool. Alone, an item that kills its worker takes no other along.
+        # One death breaks a whole pool, so only the deaths of an item on its own count against it.
         for item in lost:
-            again: list[Item] = []
-            with _processes(1) as executor:
-                yield from _drain(executor, function, deque([item]), 1, again)
-            if again:
+            for _ in range(2):
+                again: list[Item] = []
+                with _processes(1) as executor:
+                    yield from _drain(executor, function, deque([item]), 1, again)
+                if not again:
+                    break
+            else:
                 yield item, EndolensError("Its process died twice, perhaps for lack of memory.")
 
 

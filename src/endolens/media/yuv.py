@@ -37,7 +37,7 @@ class Display:
     @classmethod
     def of(cls, stream: VideoStream, first: av.VideoFrame) -> "Display":
         matrix = first.side_data.get(SideData.DISPLAYMATRIX)
-        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        a, b, _, c, d = memoryview(matrix).cast("i")[:5] if matrix else (1, 0, 0, 0, 1)
         transposed = abs(b) > abs(a)
         down, across = (b, c) if transposed else (d, a)
         aspect = float(stream.sample_aspect_ratio or 1)

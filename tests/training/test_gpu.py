@@ -46,7 +46,7 @@ def test_replayed_steps_learn_what_plain_steps_do(name, changes, samples, tmp_pa
 def test_every_recipe_trains(name, samples, tmp_path, monkeypatch):
     monkeypatch.setattr(loop.Trainer, "_save", lambda _: None)  # some are gigabytes
     monkeypatch.setattr("endolens.training.finish.finish_model", lambda *_: None)
-    small = {"size": 128, "start_size": None, "batch_size": 8, "repeats": 1, "workers": 0}
+    small = {"size": 128, "start_size": None, "batch_size": 8, "workers": 0}
     if hasattr(load_recipe(name).network, "weights"):
         small["network.weights"] = False
     recipe = load_recipe(name, small | {"epochs": 2, "settle_epochs": 0})

@@ -205,7 +205,7 @@ def test_the_papers_recipes_hold_the_papers_numbers():
 
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_built_in_recipe_loads(name):
-    assert load_recipe(name).name == name.removesuffix("-384")
+    assert load_recipe(name).name == name
 
 
 def test_a_recipe_file_builds_on_another(tmp_path):

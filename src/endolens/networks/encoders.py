@@ -1,14 +1,19 @@
 """Four-stage feature pyramids from timm."""
 
 import logging
+from collections.abc import Sequence
+from operator import gt
 from pathlib import Path
 from typing import Any
 
 import timm
+import torch
+from timm.models._efficientnet_blocks import ConvBnAct
 from torch import Tensor, nn
 from torch.nn import functional
 
 from endolens.core.errors import ModelError
+from endolens.networks.pruning import inner_width, keep_channels, prunable_blocks
 
 # It warns of the classifier's weights that an encoder leaves unused.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
@@ -47,7 +52,9 @@ class Pyramid(nn.Module):
     `unsampled` gives those depths as they are.
     """
 
-    def __init__(self, name: str, weights: Weights, **options: object) -> None:
+    def __init__(
+        self, name: str, weights: Weights, inner_widths: Sequence[int] = (), **options: object
+    ) -> None:
         super().__init__()
         self.plain = is_plain(name)
         stages = (-10, -7, -4, -1) if self.plain else (-4, -3, -2, -1)
@@ -58,6 +65,22 @@ class Pyramid(nn.Module):
             name, weights, features_only=True, out_indices=stages, **options
         )
         self.channels: list[int] = self.body.feature_info.channels()
+        if inner_widths:
+            self._cut_to(inner_widths)
+
+    def _cut_to(self, widths: Sequence[int]) -> None:
+        """Give a MobileNet's blocks these inner widths, for weights that were pruned to them."""
+        blocks = prunable_blocks(self.body)
+        full = list(map(inner_width, blocks))
+        if len(widths) != len(full) or any(map(gt, widths, full)):
+            raise ModelError(
+                f"network.inner_widths needs a width for each of the encoder's {len(full)} "
+                f"MobileNet blocks, of at most {full}."
+            )
+        for block, width in zip(blocks, widths, strict=True):
+            keep_channels(block, torch.arange(width))
+        if isinstance(blocks[-1], ConvBnAct):
+            self.channels[-1] = widths[-1]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         if not self.plain:

@@ -1,41 +1,60 @@
 """A network set up to learn: its start, the parts that are frozen, and its optimiser."""
 
 import math
+from pathlib import Path
 
 import torch
 from torch import nn
 
 from endolens.core.errors import InputError
+from endolens.core.progress import Progress, silent
 from endolens.networks.registry import build_network
 from endolens.runtime.card import read_card
 from endolens.runtime.graph import Graph, load_weights
 from endolens.training.plan import Plan
+from endolens.training.pruning import pruned_weights
 from endolens.training.recipe import Optimiser
 
 _OPTIMISERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "nadam": torch.optim.NAdam}
 _FEW_FRAMES = 200  # too few to estimate batch norm's statistics better than the parent has
 
 
-def starting_graph(plan: Plan) -> Graph:
+def starting_graph(plan: Plan, progress: Progress = silent, *, resumed: bool = False) -> Graph:
+    """A `resumed` run's weights come from its checkpoint, so nothing is downloaded or pruned."""
     torch.manual_seed(plan.recipe.seed)
-    classes = plan.card.classes
-    network = build_network(plan.recipe.network, len(classes), pretrained=plan.parent is None)
-    if plan.parent:
-        weights = load_weights(plan.parent)
-        if read_card(plan.parent).classes != classes:
-            # The tensors that belong to the classes are those that change with their number.
-            with torch.device("meta"):
-                other = build_network(plan.recipe.network, len(classes) + 1, pretrained=False)
-            fresh, shapes = network.state_dict(), other.state_dict()
-            weights |= {name: x for name, x in fresh.items() if x.shape != shapes[name].shape}
-        try:
-            network.load_state_dict(weights)
-        except RuntimeError as error:
-            raise InputError(
-                f"The network's settings no longer fit the weights of {plan.parent}. "
-                "Leave them as they are, or train without --from."
-            ) from error
+    if _is_pruned(plan) and not plan.parent:
+        raise InputError("network.inner_widths prunes a trained model. Name one with --from.")
+    pretrained = not (plan.parent or resumed)
+    network = build_network(plan.recipe.network, len(plan.card.classes), pretrained=pretrained)
+    if plan.parent and not resumed:
+        _inherit(network, plan.parent, plan, progress)
     return Graph(network, plan.card.preprocessing)
+
+
+def _is_pruned(plan: Plan) -> bool:
+    return bool(getattr(plan.recipe.network, "inner_widths", ()))
+
+
+def _inherit(network: nn.Module, parent: Path, plan: Plan, progress: Progress) -> None:
+    classes = plan.card.classes
+    weights = (
+        pruned_weights(parent, network, plan, progress)
+        if _is_pruned(plan)
+        else load_weights(parent)
+    )
+    if read_card(parent).classes != classes:
+        # The tensors that belong to the classes are those that change with their number.
+        with torch.device("meta"):
+            other = build_network(plan.recipe.network, len(classes) + 1, pretrained=False)
+        fresh, shapes = network.state_dict(), other.state_dict()
+        weights |= {name: x for name, x in fresh.items() if x.shape != shapes[name].shape}
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(
+            f"The network's settings no longer fit the weights of {parent}. "
+            "Leave them as they are, or train without --from."
+        ) from error
 
 
 def freeze(network: nn.Module, plan: Plan) -> list[nn.Module]:

@@ -25,6 +25,7 @@ from endolens.training.colours import recolour
 from endolens.training.depthwise import speed_up_depthwise
 from endolens.training.distillation import Student
 from endolens.training.examples import Examples
+from endolens.training.heap import reusing_memory
 from endolens.training.learner import freeze, make_optimiser, scheduled_rate
 from endolens.training.plan import Plan
 from endolens.training.replay import Learn, Replayed
@@ -73,6 +74,7 @@ class Trainer:
             self.history, self.best = state["history"], state["best"]
         self.parallel = accelerator.prepare(self.student)
 
+    @reusing_memory()
     def fit(
         self,
         train: Examples,

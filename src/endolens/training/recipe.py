@@ -22,7 +22,7 @@ from endolens.runtime.card import Card, Task
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
-UNLEARNED = {"summary", "limits", "sources", "workers", "compile"}
+UNLEARNED = {"summary", "limits", "sources", "workers", "compile", "inherit"}
 """The settings that do not change the weights."""
 
 _NOT_SETTLED = {
@@ -113,6 +113,7 @@ class Recipe(Settings, frozen=True):
     limits: tuple[str, ...] = ()
     network: NetworkConfig
     size: Side
+    inherit: bool = True  # the network and size of a model that the run starts from
     start_size: Side | None = None  # pictures grow from this to `size`, which saves time
     epochs: PositiveInt
     settle_epochs: NonNegativeInt = 0  # more of them: see `phase`
@@ -172,15 +173,18 @@ def load_recipe(
 ) -> Recipe:
     """A built-in recipe or a TOML file, with `settings` such as `optimiser.rate` changed.
 
-    The network and input size of a `parent`, which is to be fine-tuned, replace the recipe's.
+    The network and input size of a `parent`, which is to be fine-tuned, replace the recipe's,
+    unless `inherit` is off.
     """
-    if parent and parent.task == load_recipe(recipe).task:
+    settings = settings or {}
+    own = parent and load_recipe(recipe, {k: v for k, v in settings.items() if k == "inherit"})
+    if parent and own and own.inherit and own.task == parent.task:
         # In full, since a card lacks the settings that came after it.
         network = TypeAdapter(NetworkConfig).validate_python(parent.recipe["network"]).model_dump()
         inherited = {"network": network, "size": parent.preprocessing.size}
-        settings = {**inherited, "start_size": None, **(settings or {})}
+        settings = {**inherited, "start_size": None, **settings}
     content = recipe.model_dump() if isinstance(recipe, Recipe) else _read(recipe)
-    for key, value in (settings or {}).items():
+    for key, value in settings.items():
         for part in reversed(key.split(".")):
             value = {part: value}
         content = _merged(content, value)

@@ -28,6 +28,7 @@ from endolens.training.recipe import UNLEARNED, Recipe
 from endolens.training.tasks import Row
 from endolens.training.weak_labels import outlined
 
+_CHECKPOINT = "checkpoint.pt"
 _FOOTAGE = ".footage"
 
 
@@ -77,8 +78,9 @@ def train_model(
     plan = make_plan(
         recipe, samples, parent, allow_leaks, progress, checked=checked, teacher=taught
     )
+    checkpoint = out / _CHECKPOINT
     with accelerator.main_process_first():
-        graph = starting_graph(plan)
+        graph = starting_graph(plan, progress, resumed=checkpoint.exists())
 
     def record(history: list[Row]) -> None:
         columns = list(history[-1])
@@ -86,7 +88,7 @@ def train_model(
         after_epoch(Run(out, history))
 
     with _claimed(out, plan, accelerator):
-        trainer = Trainer(plan, graph, accelerator, out / "checkpoint.pt")
+        trainer = Trainer(plan, graph, accelerator, checkpoint)
         run = Run(out, trainer.history)
         if (run.model / CARD).exists():
             shutil.rmtree(out / _FOOTAGE, ignore_errors=True)
@@ -150,7 +152,7 @@ def _claimed(out: Path, plan: Plan, accelerator: Accelerator) -> Iterator[None]:
             "order": order.hexdigest(),
         } | ({"teacher": plan.card.taught_by} if plan.teacher else {})
         same = path.exists() and json.loads(path.read_bytes()) == identity
-        if not same and any((out / name).exists() for name in ("checkpoint.pt", "model")):
+        if not same and any((out / name).exists() for name in (_CHECKPOINT, "model")):
             raise InputError(
                 f"{out} holds a run with another recipe or other data. "
                 "Choose another folder, or repeat that run's command to resume it."

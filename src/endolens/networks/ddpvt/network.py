@@ -21,6 +21,7 @@ class DDPVTConfig(BaseModel):
     encoder: str = "pvt_v2_b2.in1k"
     weights: Weights = True
     width: PositiveInt = 64
+    inner_widths: tuple[PositiveInt, ...] = ()  # of a pruned MobileNet's blocks
     token_pyramid: bool = False  # learn a plain transformer's levels, instead of resampling them
     mfa: bool = True  # without it, the global features are the last stage's
     mfa_attention: bool = True
@@ -41,7 +42,7 @@ class DDPVTNet(nn.Module):
         super().__init__()
         width = config.width
         learned = config.token_pyramid and is_plain(config.encoder)
-        self.encoder = Pyramid(config.encoder, config.weights)
+        self.encoder = Pyramid(config.encoder, config.weights, config.inner_widths)
         self.pyramid = TokenPyramid(self.encoder.channels, width) if learned else None
         levels = (self.pyramid or self.encoder).channels
         self.stages = 4 if config.cnn_decoder else 3 if config.mfa else 1

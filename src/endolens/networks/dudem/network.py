@@ -20,6 +20,7 @@ class DuDeMConfig(BaseModel, frozen=True, extra="forbid"):
     architecture: Literal["dudem"] = "dudem"
     encoder: str = "resnet50.a1_in1k"
     weights: Weights = True
+    inner_widths: tuple[PositiveInt, ...] = ()  # of a pruned MobileNet's blocks
     width: PositiveInt = 512  # of the fused maps and of the class head's hidden layer
     box_width: PositiveInt = 192
     capsule_types: PositiveInt = 32
@@ -67,7 +68,9 @@ class DuDeM(nn.Module):
         super().__init__()
         width = config.width
         self.encoder = (
-            ShallowStem() if config.shallow_stem else Pyramid(config.encoder, config.weights)
+            ShallowStem()
+            if config.shallow_stem
+            else Pyramid(config.encoder, config.weights, config.inner_widths)
         )
         channels = self.encoder.channels[-2:]
         self.project = nn.ModuleList(Conv2dNormActivation(each, width, 1) for each in channels)

@@ -120,6 +120,11 @@ def test_raw_video_gives_one_clear_frame_a_second(teacher, ours, tmp_path):
     assert [sample.group for sample in taken] == ["p7"] * 3
     for sample, frame in zip(taken, clear, strict=True):
         assert np.abs(load_image(sample).astype(int) - frame).mean() < 8
+    read_again = []
+    assert sample_footage([video], tmp_path / "frames", lambda *s: read_again.append(s)) == taken
+    assert not read_again
+    other = write_video(tmp_path / "p7.mkv", frames[:25])
+    assert len(sample_footage([other], tmp_path / "frames", silent)) == 1
 
     start = ("polyp-fast", manifest(tmp_path / "data.csv", ours), tmp_path / "run")
     with pytest.raises(InputError, match="--teacher"):

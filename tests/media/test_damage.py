@@ -64,6 +64,18 @@ def test_a_damaged_header_hides_no_loss(tmp_path, suffix, mark, offset, new):
     assert None in numbers(path)
 
 
+@pytest.mark.parametrize("b_frames", ["0", "3"])
+@pytest.mark.parametrize("offset", [-2, 0], ids=["its length", "its track"])
+def test_the_last_block_of_a_matroska_file_is_missed(tmp_path, b_frames, offset):
+    path = clip(tmp_path, ".mkv", options={"bf": b_frames})
+    with av.open(path) as container:
+        last = max(packet.pos for packet in container.demux() if packet.size)
+    overwrite(path, b"", last + offset, b"\0")
+    assert frames_of_ffmpeg(path) == COUNT - 1
+    found = numbers(path)
+    assert (len(found), found.count(None)) == (COUNT, 1)
+
+
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_a_loss_that_the_pictures_packet_count_cannot_show(tmp_path, is_deleted):
     """That count runs modulo 16."""

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
+from math import inf
 from typing import Any, TypeAlias
 
 import av
@@ -13,6 +14,7 @@ from endolens.media import containers
 from endolens.media.promises import Promise
 
 REORDER = 17  # packets; no codec shows a frame further from where it is stored
+_TRAILER = 32  # bytes that may follow a last packet, such as its duration
 RAW = {"h264", "hevc", "m4v", "mpegvideo"}
 
 Packet: TypeAlias = "av.Packet[Any]"
@@ -109,9 +111,13 @@ class Demuxer:
         is_broken |= self.format == "avi" and entry < len(index)
         # What follows the last packet is the index, which takes less than this for each entry.
         unread -= padding + 32 * (packets if self.format == "avi" else len(index))
-        self.lost_at_end = self._count_lost(serial, is_broken=is_broken, unread=unread)
+        if is_end_skipped := self._promise.packets_end - reach > _TRAILER:
+            self.damage.append(serial)
+        doubt = 0 if is_end_skipped else 1 if unread > 1024 else inf
+        self.lost_at_end = self._count_lost(serial, is_broken=is_broken, doubt=doubt)
 
-    def _count_lost(self, read: int, *, is_broken: bool, unread: int) -> int:
+    def _count_lost(self, read: int, *, is_broken: bool, doubt: float) -> int:
+        """Up to `doubt` frames may be missing from the promised length of a sound file."""
         is_broken |= self._promise.is_cut_off
         if is_broken and self._promise.frames:
             return max(self._promise.frames - read, 1)
@@ -126,7 +132,7 @@ class Demuxer:
             return is_broken
         end_s = containers.start_seconds(self._container) + promised_s
         missing = round((end_s - self._reached_s) / self.frame_s)
-        return max(missing, 1) if is_broken or (missing > 1 and unread > 1024) else 0
+        return max(missing, 1) if is_broken or missing > doubt else 0
 
     def _index_stops_short(self) -> bool:
         """An edit list also shortens an MP4's index, but leaves no gap before the promised end."""

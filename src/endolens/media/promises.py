@@ -13,6 +13,7 @@ from typing import BinaryIO
 from endolens.media.framing import TS_PACKETS, asf_is_garbled, ts_is_garbled
 
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
+_MATROSKA_CLUSTER = bytes.fromhex("1f43b675")
 # Seek head, information, tracks, cues, attachments, chapters and tags.
 _MATROSKA_HEADERS = {
     name.to_bytes(4)
@@ -35,6 +36,7 @@ class Promise:
     frame_s: float | None = None  # for a bare stream, which has no timestamps
     padding: int = 0  # more bytes than this between two packets were skipped as damaged
     packets_at: int = 0  # where the first packet should be, if that is known
+    packets_end: int = 0  # and where the last should end
     has_no_index: bool = False  # so bytes after the last packet are part of another
     has_holes: bool = False  # so every gap in time is a loss
     indexed: Mapping[int, int] = field(default_factory=dict)  # packets, by the stream's number
@@ -110,7 +112,13 @@ def _matroska_promise(file: BinaryIO, size: int) -> Promise:
         if name not in _MATROSKA_HEADERS:
             file.seek(1 - len(name), io.SEEK_CUR)
         file.seek(min((_matroska_length(file) or 0) + file.tell(), size))
-    return Promise(is_cut_off, padding=256, packets_at=file.tell(), has_no_index=length is None)
+    start = end = file.tell()
+    while name == _MATROSKA_CLUSTER and (held := _matroska_length(file)):
+        end = file.seek(min(held + file.tell(), size))
+        name = file.read(4)
+    return Promise(
+        is_cut_off, padding=256, packets_at=start, packets_end=end, has_no_index=length is None
+    )
 
 
 def _matroska_length(file: BinaryIO) -> int | None:

@@ -51,7 +51,7 @@ class _Reader:
             self.inputs += (x * g.norm(dim=1, keepdim=True)).T @ x  # most where it matters most
             self.gradients += g.T @ g
 
-        output.register_hook(add)  # type: ignore[no-untyped-call]
+        output.register_hook(add)
 
     def _moments(self) -> Tensor:
         moments = self.inputs / self.inputs[-1, -1].clamp(min=1e-30)
@@ -114,7 +114,7 @@ def _readers(block: Any, network: Any) -> list[_Reader]:
     if isinstance(block, InvertedResidual):
         gate = [_Reader(block.se.conv_reduce)] if isinstance(block.se, SqueezeExcite) else []
         return [_Reader(block.conv_pwl, block.bn3), *gate]
-    heads = (
+    heads: list[Any] = (
         [network.reduce]
         if isinstance(network, DDPVTNet)
         else [network.project, network.box_head.lateral]
@@ -126,14 +126,14 @@ def _readers(block: Any, network: Any) -> list[_Reader]:
 def _probe(graph: Graph, plan: Plan, progress: Progress) -> None:
     """Send noise back through the network from its outputs, on training frames."""
     rows = plan.train[:: -(-len(plan.train) // _FRAMES)]
-    graph.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    graph.to(memory_format=torch.channels_last)
     for start in range(0, len(rows), _BATCH):
         progress("Pruning", start, len(rows))
         frames = (still(load_image(row)) for row in rows[start : start + _BATCH])
         views = np.stack([preprocess(frame, plan.recipe.size) for frame in frames])
         output = graph(recolour(torch.from_numpy(views), plan.recipe.augment))
         if isinstance(output, Segmentation):
-            _shaken(output.logits).backward()  # type: ignore[no-untyped-call]
+            _shaken(output.logits).backward()
         else:
             classes = (output.logits * torch.randn_like(output.logits)).sum()
             (classes + _shaken(output.evidence)).backward()

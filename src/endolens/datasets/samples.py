@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -65,6 +65,11 @@ def _identity(group: str) -> str:
     name = clean_label(group) or ""
     number = re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", name)
     return number[1] if number else name
+
+
+def at_most(count: int, samples: Sequence[Sample]) -> Sequence[Sample]:
+    """Up to `count` of the samples, evenly spaced."""
+    return samples[:: -(-len(samples) // count)]
 
 
 def load_image(sample: Sample) -> Pixels:

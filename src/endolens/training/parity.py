@@ -15,7 +15,7 @@ from endolens.core.files import replacing
 from endolens.core.frames import Frame, Mask, Pixels, box_iou
 from endolens.core.predictions import Prediction
 from endolens.core.progress import Progress, silent
-from endolens.datasets.samples import Sample, load_image, load_mask
+from endolens.datasets.samples import Sample, at_most, load_image, load_mask
 from endolens.evaluation.overlap import dice
 from endolens.media.pictures import still
 from endolens.runtime.card import (
@@ -67,7 +67,7 @@ def export_checked(
         if int8_from:
             from endolens.training.quantisation import write_int8
 
-            rows = _at_most(_CALIBRATION_FRAMES, int8_from)
+            rows = at_most(_CALIBRATION_FRAMES, int8_from)
             write_int8(draft, size, rows, Path(spare, INT8_GRAPH), progress)
             backends["int8"] = CpuBackend(Path(spare, INT8_GRAPH), "int8", None)
         # CPU time, unlike the clock's, holds while other programs are busy.
@@ -100,10 +100,6 @@ def _record(folder: Path, card: Card, found: dict[str, Parity], device: str) -> 
     return card
 
 
-def _at_most(count: int, samples: Sequence[Sample]) -> Sequence[Sample]:
-    return samples[:: -(-len(samples) // count)]
-
-
 class _Answer(NamedTuple):
     scores: list[float]
     decision: str | None
@@ -119,7 +115,7 @@ def _check(
     progress: Progress,
 ) -> dict[str, Parity]:
     """Each frame is read once, for every backend and for the reference."""
-    samples = _at_most(_MOST_FRAMES, samples)
+    samples = at_most(_MOST_FRAMES, samples)
     everyone = {"reference": TorchBackend(load_graph(folder, card), 1), **backends}
     answers: dict[str, list[_Answer]] = {name: [] for name in everyone}
     for start in range(0, len(samples), _HELD_FRAMES):

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from endolens.core.progress import Progress
-from endolens.datasets.samples import load_image
+from endolens.datasets.samples import at_most, load_image
 from endolens.media.pictures import still
 from endolens.networks.ddpvt.network import DDPVTNet
 from endolens.networks.encoders import resize
@@ -125,7 +125,7 @@ def _readers(block: Any, network: Any) -> list[_Reader]:
 @reusing_memory()
 def _probe(graph: Graph, plan: Plan, progress: Progress) -> None:
     """Send noise back through the network from its outputs, on training frames."""
-    rows = plan.train[:: -(-len(plan.train) // _FRAMES)]
+    rows = at_most(_FRAMES, plan.train)
     graph.to(memory_format=torch.channels_last)
     for start in range(0, len(rows), _BATCH):
         progress("Pruning", start, len(rows))
